@@ -1,0 +1,1 @@
+"""Exact, resumable hidden Markov model decoding for sequences too big for memory."""
