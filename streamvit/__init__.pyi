@@ -1,0 +1,35 @@
+from .api.data import convert as convert
+from .api.data import open as open
+from .api.data import sample as sample
+from .api.inference import decode as decode
+from .api.inference import find as find
+from .api.inference import posterior as posterior
+from .api.inference import score as score
+from .api.results import Decoded as Decoded
+from .api.results import Fitted as Fitted
+from .api.results import Posterior as Posterior
+from .api.results import Sample as Sample
+from .api.training import fit as fit
+from .decoders.online import OnlineDecoder as OnlineDecoder
+from .errors import BadObservation as BadObservation
+from .errors import ImpossibleSequence as ImpossibleSequence
+from .errors import InputError as InputError
+from .errors import ModelError as ModelError
+from .errors import OutputError as OutputError
+from .errors import ResumeError as ResumeError
+from .errors import StreamvitError as StreamvitError
+from .model import HMM as HMM
+from .model import load_model as load_model
+from .model.emissions import Bernoulli as Bernoulli
+from .model.emissions import Binomial as Binomial
+from .model.emissions import Categorical as Categorical
+from .model.emissions import Emission as Emission
+from .model.emissions import Gaussian as Gaussian
+from .model.emissions import LogLikelihood as LogLikelihood
+from .model.emissions import NegativeBinomial as NegativeBinomial
+from .model.emissions import Poisson as Poisson
+from .plotting import plot as plot
+from .search import Match as Match
+from .smoothing.fixed_lag import FixedLagSmoother as FixedLagSmoother
+
+__version__: str
