@@ -1,0 +1,121 @@
+"""Checking the parameters of emissions, with messages that name the row at fault."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamvit.errors import ModelError
+
+
+class RowError(ModelError):
+    """A fault in one state's parameters. Whoever knows the states' names fills in `state`."""
+
+    def __init__(self, name: str, row: int, problem: str, state: str = "") -> None:
+        super().__init__(name, row, problem, state)
+        self.name = name
+        self.row = row
+        self.problem = problem
+        self.state = state
+
+    def __str__(self) -> str:
+        state = f" (state {self.state!r})" if self.state else ""
+        return f"emissions.{self.name}, row {self.row}{state}: {self.problem}"
+
+
+def per_state(values: Any, name: str, ranks: tuple[int, ...] = (1, 2)) -> np.ndarray:
+    """A read-only float64 copy of a parameter that has a row per state."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        array = np.empty(0)
+    if array.dtype.kind not in "iuf" or array.ndim not in ranks or not array.size:
+        _find_faulty_row(values, name)
+        row = "a number or a list of numbers" if 1 in ranks else "a list of numbers"
+        raise ModelError(f"emissions.{name} must have {row} for each state, not {values!r:.60}.")
+    array = np.array(array, np.float64, order="C")
+    array.flags.writeable = False
+    return array
+
+
+def _find_faulty_row(rows: Any, name: str) -> None:
+    """Say which of a list of rows holds something other than numbers, or differs in length."""
+    if not isinstance(rows, list | tuple):
+        return
+    for index, row in enumerate(rows):
+        try:
+            array = np.asarray(row)
+        except ValueError:
+            raise RowError(name, index, "its lists differ in length. Give each the same length.") from None
+        if array.dtype.kind not in "iuf":
+            raise RowError(name, index, f"{row!r:.60} is not made of numbers. Write each without quotes.")
+        if array.shape != np.shape(rows[0]):
+            problem = f"it has {array.size} values but row 0 has {np.size(rows[0])}. Give each row as many."
+            raise RowError(name, index, problem)
+
+
+def require_all(allowed: np.ndarray, array: np.ndarray, name: str, wanted: str) -> None:
+    """Refuse the first value that is not `allowed`."""
+    if not allowed.all():
+        place = tuple(np.argwhere(~allowed)[0])
+        raise RowError(name, int(place[0]), f"{array[place]:g} is not allowed. Give {wanted}.")
+
+
+def probabilities_per_state(values: Any, ranks: tuple[int, ...] = (1, 2)) -> np.ndarray:
+    """The parameter `probabilities`, each from 0 to 1."""
+    array = per_state(values, "probabilities", ranks)
+    require_all((array >= 0) & (array <= 1), array, "probabilities", "a probability from 0 to 1")
+    return array
+
+
+def rates_per_state(values: Any, name: str) -> np.ndarray:
+    """A parameter that is a mean count."""
+    array = per_state(values, name)
+    require_all((array >= 0) & (array < np.inf), array, name, "a finite number, 0 or more")
+    return array
+
+
+def spreads_per_state(values: Any, name: str, means: np.ndarray) -> np.ndarray:
+    """A positive parameter that goes with each of `means`. A lone number serves them all."""
+    array = per_state(np.full(means.shape, values) if np.isscalar(values) else values, name)
+    if by_feature(array).shape != by_feature(means).shape:
+        raise ModelError(
+            f"emissions.{name} has shape {array.shape} but emissions.means has {means.shape}. "
+            "Give one for each mean."
+        )
+    require_all((array >= np.finfo(float).tiny) & (array < np.inf), array, name, "a finite number above 0")
+    return array
+
+
+def by_feature(array: np.ndarray) -> np.ndarray:
+    """A parameter as (k, features)."""
+    return array.reshape(len(array), -1)
+
+
+def distinct_names(names: Any, name: str, count: int) -> tuple[str, ...]:
+    """`count` different strings."""
+    if isinstance(names, np.ndarray):
+        names = names.tolist()
+    if not isinstance(names, Sequence) or not all(isinstance(item, str) and item for item in names):
+        raise ModelError(f"emissions.{name} must be a list of words in quotes, not {names!r:.60}.")
+    if len(names) != count:
+        raise ModelError(
+            f"emissions.{name} has {len(names)} entries but the parameters call for {count}. Make them agree."
+        )
+    commonest, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise ModelError(f"emissions.{name} lists {commonest!r} {times} times. List each once.")
+    return tuple(map(str, names))
+
+
+def log(values: np.ndarray) -> np.ndarray:
+    """Logarithms, with -inf for 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def ratio_or_old(numerator: np.ndarray, denominator: np.ndarray, seen: np.ndarray, old: np.ndarray) -> Any:
+    """New estimates where there was any weight, and the old ones elsewhere, in the old ones' shape."""
+    new = np.divide(numerator, denominator, out=by_feature(old).copy(), where=seen > 0)
+    return new.reshape(old.shape)
