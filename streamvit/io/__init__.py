@@ -1,0 +1,1 @@
+"""Sources of observations and sinks for results, one file per format."""

@@ -114,6 +114,19 @@ class Input(ABC):
     def fingerprint(self) -> str | None:
         """Text that changes when any observation does, or None for a pipe."""
 
+    def digest(self) -> str | None:
+        """A hash of the content, or None for a pipe. It reads everything, and survives a touch or a copy."""
+        from streamvit.io.fingerprints import combined, content_hash
+
+        if self.fingerprint() is None:
+            return None
+        total = ""
+        for source in self.sequences(pack=True):
+            # A bare array is named after its file, which a copy need not be.
+            names = None if self.bare else list(source.names or [source.name])
+            total = combined(total, names, content_hash(source, release=True))
+        return total
+
     def progress(self) -> float | None:
         """The share of a forward-only input's bytes read so far, where that is known."""
         return None
