@@ -1,0 +1,80 @@
+"""Log-likelihoods made ready for the recurrences."""
+
+import numpy as np
+
+from streamvit.kernels.compiled import kernel
+from streamvit.kernels.vector import LANES, larger, largest, load, nearest, smaller, splat, store, where
+
+GRID = 2.0**32  # scores are whole multiples of 1 / GRID nats
+EXACT = 2.0**21  # float64 holds such scores exactly up to this size
+
+
+@kernel
+def level(tile: np.ndarray, relative: bool, floor: float, out: np.ndarray, best: np.ndarray) -> float:
+    """Take each position's best out of a tile, and lay the rest out for lanes.
+
+    tile      (k, n)  log-likelihoods; n is a multiple of LANES
+    relative          if false, nothing is taken out
+    floor             finite results are raised to this; if it is -inf they are put on the grid instead
+    out       (n / LANES, k, LANES)
+    best      (n,)    out: what was taken out
+
+    Returns the largest finite size among the results, or inf if the tile holds +inf or NaN.
+    """
+    k, n = tile.shape
+    widest = splat(0.0, LANES)
+    for first in range(0, n, LANES):
+        top = splat(0.0, LANES)
+        if relative:
+            top = load(tile, first, LANES)
+            for j in range(1, k):
+                top = larger(top, load(tile, j * n + first, LANES))
+            top = where(top > -np.inf, top, 0.0)
+        store(best, first, top)
+        for j in range(k):
+            x = load(tile, j * n + first, LANES) - top
+            dead = x == -np.inf
+            if floor > -np.inf:
+                x = where(dead, x, larger(x, floor))
+            else:
+                x = where((x < EXACT) & (x > -EXACT), nearest(x * GRID) * (1 / GRID), x)
+            size = smaller(splat(np.inf, LANES), larger(x, x * -1.0))
+            widest = larger(widest, where(dead, 0.0, size))
+            store(out, first * k + j * LANES, x)
+    return largest(widest)
+
+
+@kernel
+def grid_sum(values: np.ndarray) -> tuple[float, int]:
+    """The exact sum of values, each put on the grid: whole nats, and the rest in grid units."""
+    whole, fraction = 0.0, 0
+    for value in values:
+        nats = np.floor(value)
+        whole += nats
+        fraction += np.int64(np.rint(value * GRID) - nats * GRID) if abs(value) < EXACT * GRID else 0
+    return whole, fraction
+
+
+@kernel
+def next_run(codes: np.ndarray, first: int, least: int) -> tuple[int, int]:
+    """The first run of one code from `first` on that is sure to be seen by looking every `least` codes.
+
+    Runs of twice `least` are always found, and none shorter than `least`. With no run, it is (n, n).
+    """
+    n = len(codes)
+    for probe in range(first, n - least + 1, least):
+        code, stop = codes[probe], probe
+        while stop + 64 <= n:
+            differs = 0
+            for t in range(64):
+                differs |= codes[np.uint64(stop + t)] ^ code
+            if differs:
+                break
+            stop += 64
+        if stop - probe >= least:
+            while probe > first and codes[probe - 1] == code:
+                probe -= 1
+            while stop < n and codes[stop] == code:
+                stop += 1
+            return probe, stop
+    return n, n

@@ -1,0 +1,195 @@
+"""What a block of observations says about each state, in the forms that kernels take."""
+
+import weakref
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvit.errors import BadObservation, InputError, ModelError
+from streamvit.io.source import Source
+from streamvit.kernels.max_columns import GROUP
+from streamvit.kernels.tiles import EXACT, GRID, level
+from streamvit.kernels.vector import LANES
+from streamvit.model import HMM
+
+TILE_CELLS = 1 << 16  # log-likelihoods computed at a time, so that they stay in the cache
+NO_KINDS = np.empty(0, np.uint32)
+Evaluate = Callable[[np.ndarray], np.ndarray]
+
+
+def on_grid(logs: np.ndarray) -> np.ndarray:
+    """Round to multiples of 2**-32 nats, as large values already are."""
+    return np.where(np.abs(logs) < EXACT, np.rint(np.clip(logs, -EXACT, EXACT) * GRID) / GRID, logs)
+
+
+def aligned(shape: tuple[int, ...], fill: float | int, dtype: type = np.float64) -> np.ndarray:
+    """An array of 8-byte values that starts on a cache line, so that no vector load straddles two."""
+    count = int(np.prod(shape))
+    raw = np.full(count + 8, fill, dtype)
+    return raw[-raw.ctypes.data % 64 // 8 :][:count].reshape(shape)
+
+
+def padded(k: int) -> int:
+    return -(-k // GROUP) * GROUP
+
+
+class Levelled(NamedTuple):
+    """Log-likelihoods with each row's best taken out, as `kernels.tiles.level` does it."""
+
+    rows: np.ndarray  # (rows, padded(k))
+    best: np.ndarray  # (rows,)
+    widest: float
+
+
+def level_rows(rows: np.ndarray, relative: bool, floor: float = -np.inf) -> Levelled:
+    n, k = rows.shape
+    tile = np.zeros((k, -(-n // LANES) * LANES))
+    tile[:, :n] = rows.T
+    out, best = np.empty((tile.shape[1] // LANES, k, LANES)), np.empty(tile.shape[1])
+    widest = _level(tile, relative, floor, out, best)
+    result = aligned((len(out), LANES, padded(k)), -np.inf)
+    result[:, :, :k] = out.swapaxes(1, 2)
+    return Levelled(result.reshape(-1, padded(k))[:n], best[:n], widest)
+
+
+def _level(tile: np.ndarray, relative: bool, floor: float, out: np.ndarray, best: np.ndarray) -> float:
+    widest: float = level(tile, relative, floor, out, best)
+    if widest == np.inf:
+        raise ModelError("The emissions gave a log-likelihood of +inf or NaN. Each must be finite or -inf.")
+    return widest
+
+
+_derived: dict[int, dict[object, object]] = {}
+
+
+def derived(owner: object) -> dict:
+    """A cache for what is made from a model or an emission table, which lasts as long as that does."""
+    cache = _derived.get(id(owner))
+    if cache is None:
+        cache = _derived[id(owner)] = {}
+        weakref.finalize(owner, _derived.pop, id(owner), None)
+    return cache
+
+
+class Evidence:
+    """A block of positions: codes into `table` if there is one, else observations still to be evaluated."""
+
+    def __init__(self, values: np.ndarray, table: np.ndarray | None, evaluate: Evaluate, relative: bool) -> None:
+        self.values, self.table, self.evaluate, self.relative = values, table, evaluate, relative
+
+    @classmethod
+    def coded(cls, codes: np.ndarray, table: np.ndarray, relative: bool) -> "Evidence":
+        return cls(codes, table, lambda some: table.take(some, axis=0), relative)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def part(self, start: int, stop: int) -> "Evidence":
+        return Evidence(self.values[start:stop], self.table, self.evaluate, self.relative)
+
+    def rows(self) -> np.ndarray:
+        """(n, k) log-likelihoods."""
+        return self.evaluate(self.values)
+
+    @property
+    def narrow(self) -> bool:
+        """Whether lanes can look the likelihoods up themselves."""
+        return self.table is not None and self.values.dtype == np.uint8
+
+    def levelled(self, floor: float = -np.inf) -> Levelled:
+        """The table, or without one a row per position."""
+        if self.table is None:
+            return level_rows(self.rows(), self.relative, floor)
+        cache = derived(self.table)
+        if (self.relative, floor) not in cache:
+            cache[self.relative, floor] = level_rows(self.table, self.relative, floor)
+        return cache[self.relative, floor]
+
+    def by_lane(self, out: np.ndarray, best: np.ndarray, relative: bool, floor: float = -np.inf) -> float:
+        """Level the block into `out`, (steps, k, LANES), and `best`. Returns the widest result.
+
+        The observations are put in lane order first, which is k times less to move than the results.
+        """
+        steps, k, _ = out.shape
+        lanes = self.values.reshape(LANES, steps, *self.values.shape[1:]).swapaxes(0, 1)
+        stride, widest = max(8, 2 * TILE_CELLS // (k * LANES)), 0.0
+        for first in range(0, steps, stride):
+            some = lanes[first : first + stride].reshape(-1, *self.values.shape[1:])
+            tile = np.ascontiguousarray(self.evaluate(some).T)
+            widest = max(widest, _level(tile, relative, floor, out[first : first + stride], best[first * LANES :]))
+        return widest
+
+
+def observations(model: HMM, source: Source, start: int, stop: int) -> np.ndarray:
+    """A block, with its features in the order in which the emissions name them."""
+    block = source.read(start, stop)
+    wanted, given = model.emissions.columns, source.columns
+    if wanted is None or given is None or wanted == given:
+        return block
+    for name in wanted:
+        if name not in given:
+            raise InputError(
+                f"{source.origin or source.name} has no column {name!r}, which the model observes. "
+                f"Its columns are {', '.join(given)}. Add that one, as missing data if need be."
+            )
+    block = block.reshape(len(block), -1).take([given.index(name) for name in wanted], axis=1)
+    return block[:, 0] if len(wanted) == 1 else block
+
+
+def observe(model: HMM, source: Source, start: int, stop: int) -> Evidence:
+    emissions, block, k = model.emissions, observations(model, source, start, stop), model.k
+
+    def placed(error: BadObservation, first: int) -> BadObservation:
+        position = first + error.position
+        return BadObservation(position, error.problem, source.place(position))
+
+    def evaluate(some: np.ndarray) -> np.ndarray:
+        try:
+            rows = np.asarray(emissions.log_likelihood(some), np.float64)
+        except BadObservation:
+            # `some` may be in any order, so look for the block's first fault.
+            stride = max(1, TILE_CELLS // k)
+            for first in range(0, len(block), stride):
+                try:
+                    emissions.log_likelihood(block[first : first + stride])
+                except BadObservation as error:
+                    raise placed(error, start + first) from None
+            raise
+        if rows.shape != (len(some), k):
+            raise InputError(
+                f"{source.origin or source.name}: {len(some):,} observations gave log-likelihoods of shape "
+                f"{rows.shape}, but the model has {k} states. There must be a column per state."
+            )
+        return rows
+
+    try:
+        table = emissions.tabulate(block)
+    except BadObservation as error:
+        raise placed(error, start) from None
+    if table is None:
+        return Evidence(block, None, evaluate, emissions.relative)
+    return Evidence.coded(table.codes, table.rows, emissions.relative)
+
+
+def log_likelihoods(model: HMM, source: Source, start: int, stop: int) -> np.ndarray:
+    """(n, k), unrounded."""
+    return observe(model, source, start, stop).rows()
+
+
+def gaps_before(source: Source, start: int, stop: int) -> np.ndarray:
+    """The distance to each of [start, stop) from the position before; 1 where a sequence begins."""
+    places = source.positions(max(start - 1, 0), stop)
+    gaps = np.diff(places, prepend=places[:1] - 1) if start == 0 else np.diff(places)
+    if source.lengths is not None:
+        firsts = np.cumsum(source.lengths) - start
+        gaps[firsts[(firsts >= 0) & (firsts < len(gaps))]] = 1
+    return gaps
+
+
+def moves(model: HMM, source: Source, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    """The kind of move into each position, and each kind's (m,) unrounded scores. No kinds if there is one."""
+    if model.distance is None:
+        return NO_KINDS, model.edges.scores[None]
+    gaps, kinds = np.unique(gaps_before(source, start, stop), return_inverse=True)
+    return kinds.astype(np.uint32), model.distance.scores(gaps)
