@@ -53,7 +53,9 @@ class Alphabet:
 
     def _encode_words(self, text: np.ndarray) -> np.ndarray:
         words, which = np.unique(as_words(text), return_inverse=True)
-        codes = np.array([self._codes.get(self._fold(word), -1) for word in words.tolist()])
+        codes = np.array([self._codes.get(self._fold(word), -1) for word in words.tolist()], int)
+        if text.dtype != "S1":
+            codes[words == ""] = len(self._symbols)  # an empty cell of a table
         if (codes < 0).any():
             position = int(np.argmax(codes[which] < 0))
             symbols = self._symbols if isinstance(self._symbols, str) else ", ".join(self._symbols)

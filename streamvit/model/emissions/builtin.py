@@ -124,3 +124,8 @@ def _plain(value: Any) -> Any:
 def shown(value: Any) -> str:
     """A number as the user wrote it."""
     return str(value).removesuffix(".0")
+
+
+def one_or_many(block: np.ndarray) -> np.ndarray:
+    """An (n, features) block, as (n,) if it has one feature."""
+    return block[:, 0] if block.shape[1] == 1 else block

@@ -72,8 +72,7 @@ class Categorical(BuiltIn):
     def tabulate(self, observations: np.ndarray) -> Table:
         codes = self._encode(observations)
         if self._complete_rows is not self._rows and codes.max(initial=0) < self.symbols:
-            narrowed = codes.astype(np.uint8, copy=False)
-            return Table(narrowed, self._complete_rows)
+            return Table(codes.astype(np.uint8, copy=False), self._complete_rows)
         return Table(codes, self._rows)
 
     def log_likelihood(self, observations: np.ndarray) -> np.ndarray:

@@ -5,12 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamvit.errors import ModelError
+from streamvit.model.emissions.bernoulli import Bernoulli
+from streamvit.model.emissions.binomial import Binomial
 from streamvit.model.emissions.builtin import BuiltIn
 from streamvit.model.emissions.categorical import Categorical
+from streamvit.model.emissions.gaussian import Gaussian
+from streamvit.model.emissions.independent import Independent
 from streamvit.model.emissions.loglikelihood import LogLikelihood
+from streamvit.model.emissions.negative_binomial import NegativeBinomial
 from streamvit.model.emissions.parameters import RowError
+from streamvit.model.emissions.poisson import Poisson
 
-_CLASSES = (Categorical, LogLikelihood)
+_CLASSES = (Categorical, LogLikelihood, Bernoulli, Gaussian, Poisson, NegativeBinomial, Binomial, Independent)
 TYPES: dict[str, type[BuiltIn]] = {emission.kind: emission for emission in _CLASSES}
 
 

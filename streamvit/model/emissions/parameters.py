@@ -119,3 +119,17 @@ def ratio_or_old(numerator: np.ndarray, denominator: np.ndarray, seen: np.ndarra
     """New estimates where there was any weight, and the old ones elsewhere, in the old ones' shape."""
     new = np.divide(numerator, denominator, out=by_feature(old).copy(), where=seen > 0)
     return new.reshape(old.shape)
+
+
+def outcome_logs(probabilities: np.ndarray) -> np.ndarray:
+    """(k, features, 2): the log-probabilities of a failure and of a success."""
+    chances = by_feature(probabilities)
+    with np.errstate(divide="ignore"):
+        return np.stack([np.log1p(-chances), np.log(chances)], axis=2)
+
+
+def refit_chances(old: np.ndarray, statistics: np.ndarray, pseudocount: float) -> np.ndarray:
+    """Chances of success from (2, features, k) sums of successes and of trials. A 0 or a 1 stays."""
+    successes, trials = statistics.swapaxes(1, 2)
+    uncertain = (by_feature(old) > 0) & (by_feature(old) < 1)
+    return ratio_or_old(successes + pseudocount, trials + 2 * pseudocount, trials * uncertain, old)
