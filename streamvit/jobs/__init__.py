@@ -1,0 +1,1 @@
+"""Jobs: runs that write to a file, survive a kill and resume."""
