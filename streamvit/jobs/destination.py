@@ -45,7 +45,8 @@ class Destination:
         """Refuse, whatever `force` says, an OUT that would harm what the job reads."""
         if not self.out.parent.is_dir():
             raise OutputError(
-                f"{self.out}: the folder {self.out.parent} does not exist.\nMake it, or choose another output."
+                f"{self.out}: the folder {self.out.parent} does not exist.\n"
+                "Make it, or choose another output."
             )
         if not os.access(self.out.parent, os.W_OK):
             raise OutputError(f"{self.out}: you may not write in {self.out.parent}.\nChoose another output.")
@@ -62,7 +63,8 @@ class Destination:
                 )
         if _within(self._run_directory, self.out):
             raise OutputError(
-                f"{self._run_directory} would be inside the output {self.out}.\nChoose another --checkpoint-dir."
+                f"{self._run_directory} would be inside the output {self.out}.\n"
+                "Choose another --checkpoint-dir."
             )
 
     def check_free(self) -> None:
@@ -73,7 +75,8 @@ class Destination:
             raise OutputError(f"{out} exists and is {what}, so it is never replaced.\nChoose another output.")
         if os.path.lexists(out) and not self._force:
             raise OutputError(
-                f"{out} already exists.\nChoose another output, or replace it with --force (force=True in Python)."
+                f"{out} already exists.\n"
+                "Choose another output, or replace it with --force (force=True in Python)."
             )
 
     def holds(self, stamp: str | None) -> bool:

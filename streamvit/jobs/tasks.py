@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -127,24 +128,27 @@ def _run(task: Task, kind: str, resources: Resources) -> Run:
     """Each kind of run is imported when it is needed, since they bring the compiler with them."""
     if task.command in ("convert", "sample"):
         return _copy
-    function: Callable[..., Iterator[np.ndarray]]
-    options: dict[str, Any] = {"method": task.method}
     output = "states" if kind == "path" else kind
+    function: Callable[..., Iterator[np.ndarray]]
     if task.command == "decode" and task.confidence:
-        from streamvit.smoothing.confidence import scored_path as function
-    elif task.command == "decode":
-        from streamvit.decoders import decode as function
-    elif task.lag is None:
-        from streamvit.smoothing.posterior import posterior as function
+        from streamvit.smoothing.confidence import scored_path
 
-        options |= {"output": output, "filtered": task.filtered}
+        function = partial(scored_path, method=task.method)
+    elif task.command == "decode":
+        from streamvit.decoders import decode
+
+        function = partial(decode, method=task.method)
+    elif task.lag is None:
+        from streamvit.smoothing.posterior import posterior
+
+        function = partial(posterior, method=task.method, output=output, filtered=task.filtered)
     elif task.filtered:
         raise StreamvitError("Filtering is smoothing with a lag of 0.\nGive --filtered or --lag, not both.")
     else:
-        from streamvit.smoothing.fixed_lag import lagged as function
+        from streamvit.smoothing.fixed_lag import lagged
 
-        options = {"output": output, "lag": task.lag}
-    return lambda source, state, store: function(task.model, source, state, store, resources, **options)
+        function = partial(lagged, lag=task.lag, output=output)
+    return lambda source, state, store: function(task.model, source, state, store, resources)
 
 
 def _copy(source: Source, state: dict[str, Any], store: ColumnStore) -> Iterator[np.ndarray]:
