@@ -5,6 +5,7 @@ A file is durable once it and then its folder are synced. Whatever points to it 
 
 import contextlib
 import errno
+import json
 import os
 import shutil
 from collections.abc import Collection, Iterator
@@ -104,6 +105,10 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def damaged(path: Path) -> DamagedWork:
+    return DamagedWork(f"{path}: this saved work is missing or damaged.")
+
+
 def verified(path: Path, size: int, checksum: int, start: int = 0) -> Iterator[bytes]:
     """`size` bytes from `start`, in pieces. If they are not as they were, DamagedWork follows the last."""
     found = 0
@@ -114,7 +119,7 @@ def verified(path: Path, size: int, checksum: int, start: int = 0) -> Iterator[b
             found = crc32(piece, found)
             yield piece
     if size or found != checksum:
-        raise DamagedWork(f"{path}: this saved work is missing or damaged.")
+        raise damaged(path)
 
 
 def verify(path: Path, size: int, checksum: int, start: int = 0) -> None:
@@ -145,6 +150,10 @@ class AppendFile:
         self.size += len(data)
         self.checksum = crc32(data, self.checksum)
 
+    def append_record(self, record: Any) -> None:
+        """Add a line of JSON."""
+        self.append(json.dumps(record).encode() + b"\n")
+
     def write_header(self, header: bytes) -> None:
         assert len(header) == self._reserve
         self._synced = False
@@ -159,6 +168,16 @@ class AppendFile:
 
     def read(self, start: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, self._reserve + start)
+
+    def pieces(self) -> Iterator[bytes]:
+        """Everything so far, checked again: nothing made from it counts until the last piece is taken."""
+        return verified(self.path, self.size, self.checksum, self._reserve)
+
+    def records(self) -> Iterator[Any]:
+        """What `append_record` added."""
+        verify(self.path, self.size, self.checksum)
+        with open(self.path, "rb") as file:
+            yield from map(json.loads, file)
 
     def close(self) -> None:
         self._file.close()

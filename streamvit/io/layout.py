@@ -12,8 +12,7 @@ path from the top of the store. Readers take the attributes as zarr or h5py give
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from streamvit.errors import InputError
@@ -28,8 +27,7 @@ LONGEST_KEY = 200  # bytes; file systems allow 255
 _UNSAFE = re.compile(r"[%/\\\x00-\x1f\x7f\udc80-\udcff]|^\.|^_(?=_)|^z(?=arr\.json\Z)")
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(NamedTuple):
     """What an array's attributes say about it. Another program's array has the defaults."""
 
     kind: str | None = None  # "path", "probabilities" or "observations"

@@ -22,9 +22,7 @@ class Format(NamedTuple):
 _ARRAYS = ("path", "probabilities", "observations")
 FORMATS = {
     "bed": Format((".bed", ".bed.gz"), ("path", "scored"), "bed.BedSink"),
-    "bedgraph": Format(
-        (".bedgraph", ".bedgraph.gz", ".bg", ".bg.gz"), ("probabilities",), "bed.BedGraphSink"
-    ),
+    "bedgraph": Format((".bedgraph", ".bedgraph.gz", ".bg", ".bg.gz"), ("probabilities",), "bed.BedSink"),
     "bigwig": Format((".bw", ".bigwig"), ("probabilities",), "bigwig.BigWigSink"),
     "zarr": Format((".zarr",), _ARRAYS, "zarr.ZarrSink"),
     "hdf5": Format((".h5", ".hdf5"), _ARRAYS, "hdf5.Hdf5Sink"),

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,10 @@ class Content:
     bed9: bool = False
     state: str | None = None  # the state or label whose posterior a bedGraph or bigWig shows
     bare: bool = False  # one array, not a group of them
+
+    @property
+    def path_dtype(self) -> np.dtype:
+        return np.min_scalar_type(len(self.labels or self.states) - 1)
 
 
 class Sink(ABC):
@@ -129,8 +133,7 @@ class Sink(ABC):
     @abstractmethod
     def _end(self, attributes: Mapping[str, Any]) -> None: ...
 
-    @abstractmethod
-    def _save(self) -> None:
+    def _save(self) -> None:  # noqa: B027
         """Move what is only in memory to `_state` or to a file."""
 
     @abstractmethod
@@ -154,6 +157,25 @@ class Sink(ABC):
 
     def _refuse(self, problem: str, remedy: str) -> OutputError:
         return OutputError(f"{self._target}: {problem}.\n{remedy}.")
+
+    def _only_one_sequence(self, holder: str) -> None:
+        if self._state["sequences"]:
+            raise self._refuse(
+                f"{holder} holds one sequence, and the input has more: {self._source.name!r} is the second",
+                "Choose one with --sequence, or name an output that ends in .zarr or .h5",
+            )
+
+    def _no_coordinates(self, holder: str) -> None:
+        bins = self._source.bins
+        if bins is None or (bins.first, bins.step) != (0, 1):
+            raise self._refuse(
+                f"{holder} would lose the coordinates of {self._source.name!r}",
+                "Name an output that ends in .zarr or .h5",
+            )
+
+    def _new_name(self, earlier: Container[str]) -> None:
+        if self._source.name in earlier:
+            raise self._refuse(f"two sequences are named {self._source.name!r}", "Rename one of them")
 
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:
