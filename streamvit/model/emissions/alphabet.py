@@ -77,5 +77,5 @@ def as_words(text: np.ndarray) -> np.ndarray:
     """Any array of text as one of str."""
     if text.dtype.kind == "S":
         words, which = np.unique(text, return_inverse=True)
-        return np.strings.decode(words, errors="replace")[which]
+        return np.strings.decode(words, "utf-8", "replace")[which]
     return text.astype(str) if text.dtype.kind == "O" else text

@@ -23,7 +23,7 @@ _MISSING = 2
 
 
 class Bernoulli(BuiltIn):
-    """Mark f is 1 in state j with probability `probabilities[j][f]`, and else 0. `columns` names the marks."""
+    """Mark f is 1 in state j with probability `probabilities[j][f]`, else 0. `columns` names the marks."""
 
     kind = "bernoulli"
 

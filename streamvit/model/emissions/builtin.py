@@ -18,6 +18,8 @@ TREAT_AS_MISSING = "To treat it as missing, add it to emissions.missing in the m
 class BuiltIn(Emission):
     """An emission that a model file can hold. Each argument of its constructor is also an attribute."""
 
+    __slots__ = ("_tables",)  # a cache, kept out of `vars` and so out of fingerprints
+
     kind: ClassVar[str]  # its `type` in a model file
     width: int | None = None  # how many columns an observation has
 
@@ -31,12 +33,20 @@ class BuiltIn(Emission):
         """The `emissions` of a model file."""
         return {"type": self.kind} | {name: _plain(value) for name, value in self._arguments().items()}
 
+    def parameters(self) -> dict[str, np.ndarray]:
+        """The arrays that have a row per state, the mean first."""
+        return {name: value for name, value in self._arguments().items() if isinstance(value, np.ndarray)}
+
+    def take(self, states: np.ndarray) -> Self:
+        """Emissions with the `parameters` of these states, in this order."""
+        return self._replace(**{name: value[states] for name, value in self.parameters().items()})
+
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={value!r}" for name, value in self._arguments().items())
         return f"{type(self).__name__}({arguments})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_tables": {}}
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return vars(self), {"_tables": {}}
 
     def _arguments(self) -> dict[str, Any]:
         """The constructor's arguments, without those left at their defaults."""

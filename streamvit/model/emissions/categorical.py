@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamvit.errors import BadObservation, ModelError
+from streamvit.model import checks
 from streamvit.model.emissions.alphabet import Alphabet, is_text
 from streamvit.model.emissions.base import Table
 from streamvit.model.emissions.builtin import TREAT_AS_MISSING, BuiltIn, shown
@@ -13,13 +14,11 @@ from streamvit.model.emissions.codes import encode, weight_by_code
 from streamvit.model.emissions.parameters import (
     RowError,
     distinct_names,
-    log,
     per_state,
     ratio_or_old,
     require_all,
 )
 
-_ROW_TOLERANCE = 0.01 + 1e-12  # inclusive, whatever the sum's rounding
 _FULL_TABLES = (8, 16, 32, 256)  # one more row than these costs the kernels speed
 
 
@@ -49,7 +48,7 @@ class Categorical(BuiltIn):
             )
         self.probabilities = None if probabilities is None else _distributions(probabilities)
         self.scores = None if scores is None else _scores(scores)
-        logs = _scores(scores) if self.probabilities is None else log(self.probabilities)
+        logs = _scores(scores) if self.probabilities is None else checks.logs(self.probabilities)
         self.k, self.symbols = logs.shape
         self._rows = np.ascontiguousarray(np.vstack([logs.T, np.zeros(len(logs))]))
         self._complete_rows = self._rows[:-1].copy() if self.symbols in _FULL_TABLES else self._rows
@@ -133,7 +132,7 @@ def _distributions(values: Any) -> np.ndarray:
     array = per_state(values, "probabilities", (2,))
     require_all(array >= 0, array, "probabilities", "a probability from 0 to 1")
     sums = array.sum(axis=1)
-    for row in np.flatnonzero(abs(sums - 1) > _ROW_TOLERANCE)[:1]:
+    for row in np.flatnonzero(abs(sums - 1) > checks.SUM_TOLERANCE)[:1]:
         problem = f"it sums to {sums[row]:.6g}. Make each state's probabilities sum to 1."
         raise RowError("probabilities", int(row), problem)
     return array
@@ -143,5 +142,6 @@ def _scores(values: Any) -> np.ndarray:
     if isinstance(values, list) and all(isinstance(row, list) for row in values):
         values = [[-np.inf if score is None else score for score in row] for row in values]
     array = per_state(values, "scores", (2,))
-    require_all(array < np.inf, array, "scores", "a finite score, or -inf to forbid the symbol")
+    allowed = (abs(array) <= checks.LARGEST_SCORE) | (array == -np.inf)
+    require_all(allowed, array, "scores", "a finite score, or -inf to forbid the symbol")
     return array

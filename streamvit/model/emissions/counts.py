@@ -69,10 +69,10 @@ class Counts(BuiltIn):
     def _counts(self, observations: np.ndarray) -> np.ndarray:
         """A checked block."""
         block = self._numbers(observations)
-        if not self.exposure:
-            return check_counts(block)
-        check_counts(block, whole=False)
-        check_counts(block[:, :-1])
+        check_counts(block[:, : self._features])
+        if self.exposure and (fault := first_non_count(block[:, -1].ravel(), False)) < len(block):
+            problem = f"{shown(block[fault, -1])} is not an exposure: a finite number, 0 or more."
+            raise BadObservation(fault, f"{problem}\n{TREAT_AS_MISSING}")
         return block
 
     def _with_exposure(self, counts: np.ndarray) -> np.ndarray:
@@ -80,9 +80,9 @@ class Counts(BuiltIn):
         return np.pad(counts, [(0, 0), (0, 1)], constant_values=1) if self.exposure else one_or_many(counts)
 
 
-def check_counts(block: np.ndarray, whole: bool = True) -> np.ndarray:
+def check_counts(block: np.ndarray) -> np.ndarray:
     """The block, unless a value in it is neither missing nor a count."""
-    if block.dtype.kind != "u" and (fault := first_non_count(block.ravel(), whole)) < block.size:
+    if block.dtype.kind != "u" and (fault := first_non_count(block.ravel(), True)) < block.size:
         raise _not_a_count(fault // block.shape[1], block.flat[fault])
     return block
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamvit.errors import ModelError
+from streamvit.model import checks
 
 
 class RowError(ModelError):
@@ -26,33 +27,28 @@ class RowError(ModelError):
 
 def per_state(values: Any, name: str, ranks: tuple[int, ...] = (1, 2)) -> np.ndarray:
     """A read-only float64 copy of a parameter that has a row per state."""
+    values = checks.listed(values, f"emissions.{name}")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        array = np.array(values, np.float64, order="C")
+    else:
+        rows = [_row(row, name, index) for index, row in enumerate(values)]
+        for index, row in enumerate(rows):
+            if row.shape != rows[0].shape:
+                problem = f"it has {row.size} values but row 0 has {rows[0].size}. Lay out each row alike."
+                raise RowError(name, index, problem)
+        array = np.array(rows)
+    if array.ndim not in ranks or not array.size:
+        wanted = "a number or a list of numbers" if 1 in ranks else "a list of numbers"
+        raise ModelError(f"emissions.{name} is {checks.shown(values)}. Give {wanted} for each state.")
+    return checks.frozen(array)
+
+
+def _row(row: Any, name: str, index: int) -> np.ndarray:
     try:
-        array = np.asarray(values)
-    except ValueError:
-        array = np.empty(0)
-    if array.dtype.kind not in "iuf" or array.ndim not in ranks or not array.size:
-        _find_faulty_row(values, name)
-        row = "a number or a list of numbers" if 1 in ranks else "a list of numbers"
-        raise ModelError(f"emissions.{name} must have {row} for each state, not {values!r:.60}.")
-    array = np.array(array, np.float64, order="C")
-    array.flags.writeable = False
-    return array
-
-
-def _find_faulty_row(rows: Any, name: str) -> None:
-    """Say which of a list of rows holds something other than numbers, or differs in length."""
-    if not isinstance(rows, list | tuple):
-        return
-    for index, row in enumerate(rows):
-        try:
-            array = np.asarray(row)
-        except ValueError:
-            raise RowError(name, index, "its lists differ in length. Give each the same length.") from None
-        if array.dtype.kind not in "iuf":
-            raise RowError(name, index, f"{row!r:.60} is not made of numbers. Write each without quotes.")
-        if array.shape != np.shape(rows[0]):
-            problem = f"it has {array.size} values but row 0 has {np.size(rows[0])}. Give each row as many."
-            raise RowError(name, index, problem)
+        cells = np.array(row, object)  # this keeps True and "1" apart from numbers
+        return checks.numbers(cells.ravel(), "it", lambda _: "an entry").reshape(cells.shape)
+    except (ModelError, ValueError) as error:
+        raise RowError(name, index, str(error)) from None
 
 
 def require_all(allowed: np.ndarray, array: np.ndarray, name: str, wanted: str) -> None:
@@ -107,12 +103,6 @@ def distinct_names(names: Any, name: str, count: int) -> tuple[str, ...]:
     if times > 1:
         raise ModelError(f"emissions.{name} lists {commonest!r} {times} times. List each once.")
     return tuple(map(str, names))
-
-
-def log(values: np.ndarray) -> np.ndarray:
-    """Logarithms, with -inf for 0."""
-    with np.errstate(divide="ignore"):
-        return np.log(values)
 
 
 def ratio_or_old(numerator: np.ndarray, denominator: np.ndarray, seen: np.ndarray, old: np.ndarray) -> Any:

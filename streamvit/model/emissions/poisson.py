@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from streamvit.kernels.counts import count_sums, poisson
+from streamvit.model.checks import logs
 from streamvit.model.emissions.counts import Counts
-from streamvit.model.emissions.parameters import by_feature, log, rates_per_state, ratio_or_old
+from streamvit.model.emissions.parameters import by_feature, rates_per_state, ratio_or_old
 
 
 class Poisson(Counts):
@@ -28,7 +29,7 @@ class Poisson(Counts):
     ) -> None:
         self.rates = rates_per_state(rates, "rates")
         self._rates = by_feature(self.rates)
-        self._log_rates = log(self._rates)
+        self._log_rates = logs(self._rates)
         super().__init__(self._rates, exposure, missing, columns)
 
     def _fill(self, block: np.ndarray, out: np.ndarray) -> None:
