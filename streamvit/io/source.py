@@ -92,6 +92,7 @@ class ReadOptions:
     bin_size: int | None = None
     gaps: str | None = None  # "missing" or "zero": what a track means where it says nothing
     columns: tuple[str, ...] = ()  # the columns of a table to observe
+    words: tuple[str, ...] = ()  # the model's alphabet, where it is a list of words
     sites: bool = False  # observe only the listed sites, at their own coordinates
     chrom_sizes: Path | None = None
 
