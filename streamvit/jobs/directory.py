@@ -33,7 +33,7 @@ class RunDirectory:
             self.path = out.with_name(f"{out.name}.partial")
         else:
             self.path = checkpoint_dir / f"{out.name}.{tag(out)}.partial"
-        self.lock, self._state, self._previous, self._next, self.output, self.columns, self.spool = (
+        self.lock, self.state, self._previous, self._next, self.output, self.columns, self.spool = (
             self.path / f"streamvit.{name}"
             for name in ["lock", "state", "previous", "next", "output", "columns", "spool"]
         )
@@ -73,7 +73,7 @@ class RunDirectory:
     def load(self) -> list[dict[str, Any]]:
         """The saved states that are whole, newest first."""
         records = []
-        for path in (self._state, self._previous):
+        for path in (self.state, self._previous):
             try:
                 records.append(statefile.load(path))
             except FileNotFoundError:
@@ -95,8 +95,8 @@ class RunDirectory:
         write_file(self._next, statefile.encode(record))
         sync(self._next)
         with contextlib.suppress(FileNotFoundError):
-            os.replace(self._state, self._previous)
-        rename(self._next, self._state)
+            os.replace(self.state, self._previous)
+        rename(self._next, self.state)
 
     def rewind(self, record: dict[str, Any] | None) -> None:
         """Go back to an earlier state, or to none. No later state may outlive the work that it points to."""
@@ -130,7 +130,7 @@ class RunDirectory:
             self.path.rmdir()
 
     def _forget(self) -> bool:
-        found = [path for path in (self._next, self._previous, self._state) if path.exists()]
+        found = [path for path in (self._next, self._previous, self.state) if path.exists()]
         for path in found:
             path.unlink()
         return bool(found)

@@ -103,7 +103,9 @@ class DurableJob(Job):
             return self._latest["totals"]
         result, totals = self._attempt_from_the_last_good_point(attempt)
         assert result is not None
-        if fingerprint() != self._identity["input"]:
+        if self._identity["input"] is None:
+            stop_if_asked()  # a signal that also stopped the pipe's writer has cut the input short
+        elif fingerprint() != self._identity["input"]:
             raise InputError(
                 f"The input changed while {self._destination.out} was being written, so the result is void.\n"
                 "Run the job again once nothing else is writing to the input."
