@@ -123,6 +123,14 @@ def test_a_newer_store_or_a_damaged_attribute_is_refused():
             layout.describe({"streamvit_format": 1, **attributes}, "x.zarr")
 
 
+@pytest.mark.parametrize("k", [256, 257])
+@pytest.mark.parametrize("n", [1, 7, 133, 512, 1031])
+def test_compressed_paths_of_any_length_come_back(tmp_path, small_chunks, k, n):
+    path, content = np.arange(n) // 9 * 37 % k, Content("path", list(map(str, range(k))), bare=True)
+    array = stored_array(write(tmp_path / "x.zarr", content, [Given("x", path)]))
+    assert array.dtype == (np.uint8 if k == 256 else np.uint16) and np.array_equal(array[:], path)
+
+
 @stores
 def test_many_states(tmp_path, name):
     content = Content("path", [f"state{i}" for i in range(20_000)], bare=True)
@@ -141,7 +149,7 @@ def test_zarr_chunks_are_all_there_small_when_short_and_checksummed(tmp_path, sm
 
 
 def test_writing_zarr_does_not_import_it():
-    script = "import sys, streamvit.io.sinks.zarr; sys.exit('zarr' in sys.modules)"
+    script = "import sys, numcodecs.blosc, streamvit.io.sinks.zarr; sys.exit('zarr' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
@@ -181,6 +189,7 @@ ONE, LETTER = np.ones(1), np.array([b"A"])
         ("x.h5", [Given("a", np.array([None]))], "dtype object"),
         ("x.fa", [Given("a", ONE)], "not letters"),
         ("x.fa", [Given("a b", LETTER)], "white space"),
+        ("x.fa", [Given("a", np.array([b"A", b">"]))], "would not be read back"),
         ("x.bed", [], "cannot hold observations.*\n.*zarr"),
     ],
 )

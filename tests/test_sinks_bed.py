@@ -113,8 +113,8 @@ def test_bedtools_accepts_every_style(tmp_path, kind, bed9):
     path = np.array([0, 0, 1, 2], np.uint8)
     values = path if kind == "path" else scored(path, [1, 1, 0.5, 0])
     content = Content(kind, ["1", "E 2", "+"], bed9=bed9)
-    out = write(tmp_path / "x.bed", content, [Given("chr1", values), Given("2", values)])
-    assert run("bedtools", "merge", "-i", out) == "chr1\t0\t4\n2\t0\t4\n"
+    out = write(tmp_path / "x.bed", content, [Given("chr1", values), Given("chr2", values)])
+    assert run("bedtools", "merge", "-i", out) == "chr1\t0\t4\nchr2\t0\t4\n"
     assert run("bedtools", "intersect", "-a", out, "-b", out, "-u") == out.read_text()
 
 

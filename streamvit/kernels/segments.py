@@ -63,7 +63,7 @@ def label_changes(
                 label = here
         at = stop
         low, span = lows[path[at - 1]], spans[path[at - 1]]
-        while at + STRIDE <= n and _all_within(path, at, low, span):
+        while at + STRIDE <= n and _all_within(path, at, low, span):  # type: ignore[call-arg]
             at += STRIDE
     return count, at
 

@@ -9,6 +9,7 @@ from streamvit.io.sinks.chunker import bytes_of
 from streamvit.io.sinks.text import TextSink, encode
 
 WIDTH = 60
+OTHER_FORMATS = "Name an output that ends in .zarr, .h5, .npy or .csv"
 
 
 class FastaSink(TextSink):
@@ -27,10 +28,15 @@ class FastaSink(TextSink):
         if block.dtype != "S1" or block.size != len(block):
             raise self._refuse(
                 "FASTA holds single letters, and these observations are not letters",
-                "Name an output that ends in .csv, .zarr, .h5 or .npy",
+                OTHER_FORMATS,
             )
         for first in range(0, len(block), self._buffer_size):
             letters = bytes_of(block[first : first + self._buffer_size])
+            unfit = letters[(letters <= ord(" ")) | (letters == ord(">")) | (letters == ord(";"))]
+            if len(unfit):
+                raise self._refuse(
+                    f"{chr(unfit[0])!r} would not be read back as a letter of FASTA", OTHER_FORMATS
+                )
             # Lay the letters out in whole lines, the first of which may be partly written already.
             column = (position + first) % WIDTH
             stop = column + len(letters)

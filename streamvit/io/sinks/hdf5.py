@@ -107,7 +107,8 @@ def _native(attributes: dict[str, Any]) -> dict[str, Any]:
 def _scatter(pieces: Iterator[bytes], places: list[range], descriptor: int) -> None:
     """Deal a stream of bytes out to places that add up to its length."""
     waiting, place = iter(places), range(0)
-    for piece in map(memoryview, pieces):
+    for data in pieces:
+        piece = memoryview(data)
         while piece:
             place = place or next(waiting)
             size = min(len(piece), len(place))
