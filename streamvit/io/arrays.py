@@ -9,6 +9,7 @@ import numpy as np
 
 from streamvit.errors import InputError
 from streamvit.io.fingerprints import content_hash
+from streamvit.io.layout import Description
 from streamvit.io.source import Source
 
 _MAPPED_AROUND = 2 << 20  # the system maps the neighbours of a page that is touched, up to this far
@@ -49,6 +50,12 @@ def describe_like(source: Source, model: Source) -> None:
 
 class Sliceable(Source):
     """A source that users can treat as an array: `len(x)`, `x[1000:2000]`, `np.asarray(x)`."""
+
+    description = Description()  # what the attributes say, for an array in one of our stores
+
+    def arrived(self, stop: int) -> int:
+        """`reach`, but only as far as can be read without waiting for more input."""
+        return self.reach(stop)
 
     def __len__(self) -> int:
         return self.measure()

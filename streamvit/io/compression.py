@@ -54,7 +54,9 @@ class _File(io.RawIOBase):
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, _PIECE)
         self.count = 0
         self.head = self.tail = b""
-        while len(self.head) < 16 and (more := self._file.read(16 - len(self.head))):
+        while len(self.head) < 16 and b"\n" not in self.head[2:]:  # a slow pipe's first line is enough
+            if not (more := self._file.read(16 - len(self.head))):
+                break
             self.head += more
 
     def readable(self) -> bool:
@@ -104,9 +106,9 @@ class _Decompressed(io.RawIOBase):
         try:
             piece: bytes = self._stream.read(_PIECE)
             # Every bgzip block is a whole gzip file, so only the missing last one shows a cut between two.
-            if not piece and self._file.head[12:14] == b"BC" and self._file.head[3] == 4:
-                if self._file.tail != _BGZIP_END:
-                    raise EOFError("bgzip's end marker is missing")
+            bgzip = self._file.head.startswith(_BGZIP_END[:4]) and self._file.head[12:14] == b"BC"
+            if not piece and bgzip and self._file.tail != _BGZIP_END:
+                raise EOFError("bgzip's end marker is missing")
             return piece
         except Exception as error:  # each library has errors of its own
             fault = "cut short" if isinstance(error, EOFError) else "damaged"
@@ -151,11 +153,11 @@ class ByteStream(io.BufferedReader):
         opener = _opener(self._file.head, self.origin)
         self.compressed = opener is not None
         raw = self._file if opener is None else _Decompressed(self._file, opener, self.origin, threads)
-        super().__init__(_Replayed(raw))
+        super().__init__(_Replayed(raw, piped=self._file.size is None))
 
     @property
     def head(self) -> bytes:
-        """How the content begins: HEAD bytes of a file, and at least the first word of a pipe."""
+        """How the content begins: HEAD bytes of a file, and at least the first line of a pipe."""
         return self.raw.head  # type: ignore[attr-defined]
 
     def progress(self) -> float | None:
@@ -166,11 +168,11 @@ class ByteStream(io.BufferedReader):
 class _Replayed(io.RawIOBase):
     """A stream whose beginning can be looked at without being used up."""
 
-    def __init__(self, raw: io.RawIOBase) -> None:
+    def __init__(self, raw: io.RawIOBase, piped: bool) -> None:
         self._raw = raw
         self.head = b""
         # Waiting for all of HEAD would stall a slow pipe.
-        while len(self.head) < HEAD and self.head.strip().count(b"\n") < 2:
+        while len(self.head) < HEAD and not (piped and b"\n" in self.head.lstrip()):
             if not (more := raw.read(HEAD - len(self.head))):
                 break
             self.head += more

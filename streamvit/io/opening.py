@@ -1,23 +1,24 @@
 """From whatever a user names or passes to an Input or a Source."""
 
 import os
+import sys
 from typing import Any
 
 import numpy as np
 
 from streamvit.errors import InputError
 from streamvit.io.arrays import ArraySource, array_source
+from streamvit.io.catalogue import Catalogue
+from streamvit.io.formats import open_path
 from streamvit.io.placed import Placed, check_sites, checked_lengths
 from streamvit.io.source import Input, ReadOptions, Source
 
 DEFAULTS = ReadOptions()
 
 
-def open_input(path: str | os.PathLike[str], options: ReadOptions = DEFAULTS) -> Input:
+def open_input(path: str | os.PathLike[str], options: ReadOptions = DEFAULTS) -> Catalogue:
     """The sequences of a file, a store, or standard input for `-`. It is a mapping by name too."""
-    from streamvit.io.formats import open_path
-
-    return open_path(os.fspath(path), options)
+    return Catalogue(open_path(os.fspath(path), options), options)
 
 
 def as_source(
@@ -43,10 +44,45 @@ def _source_of(x: Any, options: ReadOptions) -> Source:
         return ArraySource(np.frombuffer(x.encode(), "S1") if x.isascii() else np.array([x]).view("U1"))
     if isinstance(x, bytes | bytearray):
         return ArraySource(np.frombuffer(x, "S1"))
+    if isinstance(x, Input | os.PathLike):
+        return _only_sequence(x if isinstance(x, Input) else open_input(x, options))
+    if (stored := _stored_source(x, options)) is not None:
+        return stored
     source = array_source(_array_of(x))
     if hasattr(x, "columns") and all(isinstance(name, str) for name in x.columns):  # a data frame
         source.columns = tuple(x.columns)
     return source
+
+
+def _only_sequence(opened: Input) -> Source:
+    named = opened if isinstance(opened, Catalogue) else Catalogue(opened, DEFAULTS)
+    if len(named) != 1:
+        raise InputError(
+            f"{opened.origin} holds {len(named):,} sequences. Choose one by name, "
+            f"as in sv.open(path)[{next(iter(named), 'chr1')!r}]."
+        )
+    return next(iter(named.values()))
+
+
+def _stored_source(x: Any, options: ReadOptions) -> Source | None:
+    def is_a(module: str, name: str) -> bool:  # whoever has such an object has imported its library
+        return isinstance(x, getattr(sys.modules.get(module), name, ()))
+
+    if is_a("zarr", "Array"):
+        from streamvit.io.zarr_arrays import zarr_source
+
+        return zarr_source(x, options)
+    if is_a("h5py", "Dataset"):
+        from streamvit.io.hdf5_arrays import hdf5_source
+
+        return hdf5_source(x, options)
+    if is_a("dask.array", "Array"):
+        from streamvit.io.dask_arrays import DaskSource
+
+        return DaskSource(x, options)
+    if is_a("zarr", "Group") or is_a("h5py", "Group"):
+        raise InputError("The observations are a group of arrays. Choose one by name, as in group['chr1'].")
+    return None
 
 
 def _array_of(x: Any) -> np.ndarray:

@@ -35,6 +35,8 @@ class Placed(Sliceable):
 
     def release(self, before: int) -> None:
         self._values.release(before)
+        if self._sites is not None:
+            self._sites.release(before)
 
     def fingerprint(self) -> str:
         return combined(

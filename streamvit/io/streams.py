@@ -104,6 +104,9 @@ class StreamSource(Sliceable):
                     self._shed(min(self._limit, _HELD_ON_A_LEAP) if leap else self._limit)
         return min(stop, tape.end)
 
+    def arrived(self, stop: int) -> int:
+        return min(stop, self._tapes[0].end)
+
     def _pull(self) -> None:
         # A generator that has raised looks finished, and would pass for a shorter sequence.
         if self._failure is not None:
