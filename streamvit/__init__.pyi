@@ -19,17 +19,22 @@ from .errors import OutputError as OutputError
 from .errors import ResumeError as ResumeError
 from .errors import StreamvitError as StreamvitError
 from .model import HMM as HMM
+from .model import Power as Power
+from .model import RoundedModelWarning as RoundedModelWarning
+from .model import example_models as example_models
 from .model import load_model as load_model
 from .model.emissions import Bernoulli as Bernoulli
 from .model.emissions import Binomial as Binomial
 from .model.emissions import Categorical as Categorical
 from .model.emissions import Emission as Emission
 from .model.emissions import Gaussian as Gaussian
+from .model.emissions import Independent as Independent
 from .model.emissions import LogLikelihood as LogLikelihood
 from .model.emissions import NegativeBinomial as NegativeBinomial
 from .model.emissions import Poisson as Poisson
 from .plotting import plot as plot
 from .search import Match as Match
+from .search import NoMatch as NoMatch
 from .smoothing.fixed_lag import FixedLagSmoother as FixedLagSmoother
 
 __version__: str

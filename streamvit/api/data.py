@@ -10,6 +10,7 @@ from streamvit.api.arguments import FilePath, check_model, names, one_sequence, 
 from streamvit.api.results import Sample
 from streamvit.api.storing import Saving
 from streamvit.errors import InputError, StreamvitError
+from streamvit.io.catalogue import Catalogue
 from streamvit.io.source import Input, ReadOptions
 from streamvit.model import HMM
 from streamvit.resources import Resources, whole_number
@@ -27,7 +28,7 @@ def open(
     chrom_sizes: FilePath | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
-) -> Input:
+) -> Catalogue:
     """The sequences of a file or store, as a mapping by name. None is read until it is used.
 
     tracks       further files to observe along with the first
@@ -55,7 +56,8 @@ def open(
         chrom_sizes=optional_path(chrom_sizes),
     )
     paths = [os.fspath(given) for given in (path, *tracks)]
-    return open_tracks(paths, options, Resources.of(threads, max_memory), exposure=optional_path(exposure))
+    opened = open_tracks(paths, options, Resources.of(threads, max_memory), exposure=optional_path(exposure))
+    return opened if isinstance(opened, Catalogue) else Catalogue(opened, options)
 
 
 def convert(
@@ -98,4 +100,12 @@ def sample(
         saving = Saving(out, force, checkpoint_dir, checkpoint_every)
         saving.run("sample", (), resources, model=model, length=n, seed=seed)
         return Sample(saving.stored(), None)
-    return Sample(*map(np.concatenate, zip(*sample_blocks(model, n, seed), strict=True)))
+    states = np.empty(n, model.path_dtype)
+    like = model.emissions.sample(states[:0], np.random.default_rng(seed))
+    observations = np.empty((n, *like.shape[1:]), like.dtype)
+    start = 0
+    for observed, hidden in sample_blocks(model, n, seed):
+        stop = start + len(hidden)
+        observations[start:stop], states[start:stop] = observed, hidden
+        start = stop
+    return Sample(observations, states)

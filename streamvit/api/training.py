@@ -25,6 +25,7 @@ def fit(
     states: int | None = None,
     labels: FilePath | None = None,
     seed: int = 0,
+    exposure: bool = False,
     lengths: Any = None,
     positions: Any = None,
     out: FilePath | None = None,
@@ -46,6 +47,7 @@ def fit(
     fixed        any of "start", "transitions" and "emissions", to leave as they are
     states       how many states to find, starting from the data and `seed`
     labels       a BED or FASTA file of known states, to count from instead
+    exposure     with an emission type: the observations' last column multiplies the expected counts
     lengths      for one array that is several sequences joined
     positions    coordinates; for a list of sequences, a list of them
     out          a model file to write. After a kill, the same call carries on
@@ -64,6 +66,7 @@ def fit(
             states=states,
             labels=optional_path(labels),
             seed=seed,
+            exposure=exposure,
             iterations=iterations,
             tolerance=tolerance,
             pseudocount=pseudocount,
@@ -90,7 +93,7 @@ def _inputs(sequences: Any, model: HMM | None, lengths: Any, positions: Any) -> 
         raise InputError("There are no sequences to fit. Give one or more.")
     if len(positions) != len(sequences):
         raise InputError(
-            f"positions has {len(positions):,} entries for {len(sequences):,} sequences. Give one array per sequence."
+            f"positions has {len(positions):,} entries for {len(sequences):,} sequences. Give one each."
         )
     if lengths is not None and len(sequences) > 1:
         raise InputError("lengths divides one array into sequences. With a list of sequences, leave it out.")

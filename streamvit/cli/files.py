@@ -79,10 +79,11 @@ def status(out: Path, checkpoint_dir: Path | None) -> None:
 )
 @click.option("--region", help="Such as chr1 or chr1:1-2000000.  [default: everything]")
 @click.option("--posterior", type=options.PATH, metavar="FILE", help="Probabilities to draw with the states.")
+@click.option("--model", type=options.PATH, metavar="FILE", help="Names and colours the states of a .npy.")
 @click.option("--width", type=options.Count(), default=1600, help="In pixels.  [default: 1600]")
 @click.option("--force", is_flag=True, help="Replace an existing PICTURE.")
 @options.quiet
-def plot(result: Path, out: Path, **keywords: Any) -> None:
+def plot(result: Path, out: Path, model: Path | None, **keywords: Any) -> None:
     """Draw a result of decode or posterior.
 
     \b
@@ -91,5 +92,6 @@ def plot(result: Path, out: Path, **keywords: Any) -> None:
       streamvit plot path.zarr --posterior posterior.zarr --region chr1:1-2000000 -o chr1.png
     """
     from streamvit import plotting
+    from streamvit.model import load_model
 
-    plotting.plot(result, out, **keywords)
+    plotting.plot(result, out, model=load_model(model) if model else None, **keywords)

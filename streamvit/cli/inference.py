@@ -14,7 +14,7 @@ from streamvit.cli.report import Reporter, counted
 from streamvit.cli.settings import Settings
 
 if TYPE_CHECKING:
-    from streamvit.io.source import Input
+    from streamvit.io.source import Input, Source
     from streamvit.model import HMM
     from streamvit.resources import Resources
 
@@ -32,8 +32,8 @@ writing = options.together(options.naming, observing, options.cluster, options.s
 def decode(report: Reporter, input_file: Path, out: Path | None, **shared: Any) -> None:
     """Find the most probable path of states (Viterbi).
 
-    MODEL is a JSON or ChromHMM model file. INPUT is FASTA, 2bit, zarr, HDF5, .npy, a track or a table;
-    - reads standard input. With -o, the same command carries on after a kill.
+    MODEL is a JSON or ChromHMM model file, or an example's name such as cpg8. INPUT is FASTA, 2bit, zarr,
+    HDF5, .npy, a track, a table, or - for standard input. With -o, the same command carries on after a kill.
 
     \b
     Examples:
@@ -135,7 +135,7 @@ def find(report: Reporter, input_file: Path, min_length: int, **shared: Any) -> 
             except search.NoMatch as reason:
                 report.warn(str(reason))
             else:
-                _print_line(source.name, match.start, match.stop, "match", match.score)
+                _print_line(source.name, *_coordinates(source, match.start, match.stop), "match", match.score)
                 found += 1
     report.finish(f"a match in {counted(found, 'sequence')}")
 
@@ -152,6 +152,15 @@ def _opened(settings: Settings, input_file: Path) -> Iterator[tuple[HMM, Input, 
             open_tracks(paths, settings.reading(), resources, model=model, exposure=settings.exposure),
             resources,
         )
+
+
+def _coordinates(source: Source, start: int, stop: int) -> tuple[int, int]:
+    """The bases that positions [start, stop) cover."""
+    first, last = (int(source.positions(position, position + 1)[0]) for position in (start, stop - 1))
+    if source.bins is None:
+        return first, last + 1
+    end = last + source.bins.step
+    return first, min(end, source.bins.limit or end)
 
 
 def _print_line(*fields: object) -> None:

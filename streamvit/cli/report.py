@@ -75,7 +75,7 @@ class Reporter(logging.Handler):
         if self.quiet or now < self._due:
             return
         if self._terminal:
-            self._draw_bar(progress.share, str(self._pace))
+            self._draw_bar(self._pace)
         else:
             self.note(str(self._pace))
             self._due = now + LINE_EVERY
@@ -91,13 +91,13 @@ class Reporter(logging.Handler):
         seconds = time.monotonic() - self._began
         self.note(f"{outcome}, {seconds:.1f} s, peak memory {peak_memory() >> 20} MB")
 
-    def _draw_bar(self, share: float | None, text: str) -> None:
+    def _draw_bar(self, pace: Pace) -> None:
         if self._bar is None:
             from tqdm import tqdm
 
-            self._bar = tqdm(total=1, leave=False, dynamic_ncols=True, bar_format="|{bar:12}| {desc}")
-        self._bar.n = share or 0
-        self._bar.set_description_str(text)
+            self._bar = tqdm(total=1, leave=False, dynamic_ncols=True, bar_format="|{bar:10}| {desc}")
+        self._bar.n = pace.share
+        self._bar.set_description_str(str(pace))
 
     def _clear_bar(self) -> None:
         if self._bar is not None:

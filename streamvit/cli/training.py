@@ -67,10 +67,11 @@ def fit(
       streamvit fit categorical genome.fa --labels genes.bed -o genes.json
     """
     from streamvit.jobs.fitting import run_fit
+    from streamvit.model import example_models
     from streamvit.model.emissions import TYPES
 
     is_type = start in TYPES
-    if not is_type and not Path(start).exists():
+    if not is_type and not Path(start).exists() and start not in example_models():
         raise ModelError(f"{start} is neither a model file nor an emission type ({', '.join(TYPES)}).")
     settings = Settings(model_file=None if is_type else Path(start), **shared)
     if settings.tracks and len(inputs) > 1:
