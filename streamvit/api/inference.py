@@ -15,7 +15,6 @@ from streamvit.errors import StreamvitError
 from streamvit.io.source import Source
 from streamvit.model import HMM
 from streamvit.resources import Resources
-from streamvit.smoothing import posterior as smoothing
 
 if TYPE_CHECKING:
     from streamvit.search import Match
@@ -86,6 +85,9 @@ def posterior(
 
     The other arguments are those of `decode`.
     """
+    from streamvit.smoothing import posterior as smoothing
+
+    decoders.check_method(method)
     source = _observed(model, x, lengths, positions)
     resources = Resources.of(threads, max_memory, block_size, client)
     if filtered and lag is not None:
@@ -119,6 +121,8 @@ def score(
     client: Any = None,
 ) -> float:
     """The log-likelihood of the observations, over all paths. The arguments are those of `decode`."""
+    from streamvit.smoothing import posterior as smoothing
+
     source = _observed(model, x, lengths, positions)
     run = functools.partial(
         smoothing.score, model, resources=Resources.of(threads, max_memory, block_size, client)

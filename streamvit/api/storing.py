@@ -33,4 +33,4 @@ class Saving(NamedTuple):
         """The finished array, opened but not loaded. None if `out` is no array."""
         from streamvit.io.sinks import stored_array
 
-        return stored_array(self.out)
+        return stored_array(Path(self.out))
