@@ -10,7 +10,7 @@ _STRETCH = 4096
 
 @kernel
 def largest(codes: np.ndarray) -> int:
-    """The largest of (n,) uint8, or 0."""
+    """The largest of (n,) unsigned codes, or 0."""
     top = np.uint8(0)
     for t in range(len(codes)):
         top = max(top, codes[t])

@@ -127,6 +127,6 @@ def _memberships(points: np.ndarray, k: int, far_apart: bool, random: np.random.
         weights = np.eye(k)[nearest]
         sizes = weights.sum(axis=0)
         np.divide(weights.T @ points, sizes[:, None], out=centres, where=sizes[:, None] > 0)
-    for j in np.flatnonzero(sizes == 0):  # states that start alike would stay alike
-        weights[random.integers(len(points), size=8), j] = random.random(8)
+    for empty in np.flatnonzero(sizes == 0):  # states that start alike would stay alike
+        weights[random.integers(len(points), size=8), empty] = random.random(8)
     return weights

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamvit.errors import BadObservation, ModelError
+from streamvit.kernels.symbols import largest
 from streamvit.model import checks
 from streamvit.model.emissions.alphabet import Alphabet, is_text
 from streamvit.model.emissions.base import Table
@@ -70,7 +71,7 @@ class Categorical(BuiltIn):
 
     def tabulate(self, observations: np.ndarray) -> Table:
         codes = self._encode(observations)
-        if self._complete_rows is not self._rows and codes.max(initial=0) < self.symbols:
+        if self._complete_rows is not self._rows and largest(codes) < self.symbols:
             return Table(codes.astype(np.uint8, copy=False), self._complete_rows)
         return Table(codes, self._rows)
 

@@ -69,7 +69,7 @@ class Independent(BuiltIn):
 
 def _widths(parts: Sequence[Emission], given: Any) -> tuple[int, ...]:
     known = [part.width if isinstance(part, BuiltIn) else None for part in parts]
-    widths = known if given is None else given
+    widths: Any = known if given is None else given
     if (
         not isinstance(widths, Sequence)
         or len(widths) != len(parts)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,30 +63,37 @@ class NegativeBinomial(Counts):
         )
 
     def _improve(self, histograms: np.ndarray, size: float, pseudocount: float) -> tuple[float, float]:
-        """The best mean for the old size, then the best size for that mean."""
+        """The best mean and size. Each hardly depends on the other, so they are found in turn."""
         _, weights, counts = histograms
-        mean = float((counts.sum() + pseudocount) / (weights @ NODES))
-        if not counts.sum() > 0:
-            return mean, size
-        if self.exposure:
-            mean = _peak(
-                lambda m: negative_binomial_fit(histograms, m, float(size)), mean / 1e15, mean * 1e15
-            )
-            mean *= 1 + pseudocount / counts.sum()
+        mean = counts.sum() / (weights @ NODES)  # the best for any size, where exposures are equal
 
-        def fit(size: float) -> float:
+        def fit(mean: float, size: float) -> float:
             return negative_binomial_fit(histograms, float(mean), float(size))
 
-        return mean, max(size, _peak(fit, *_FITTED_SIZES), key=fit)
+        def best_mean(size: float) -> float:
+            return _peak(lambda other: fit(other, size), mean / 1e15, mean * 1e15)
+
+        def best_size(mean: float) -> float:
+            return max(size, _peak(partial(fit, mean), *_FITTED_SIZES), key=partial(fit, mean))
+
+        if mean > 0:
+            if self.exposure:
+                mean = best_mean(size)
+            size = best_size(mean)
+            if self.exposure:
+                mean = best_mean(size)
+        return mean + pseudocount / (weights @ NODES), size
 
 
 def _peak(function: Callable[[float], float], low: float, high: float) -> float:
     """Where a function with one maximum has it, by golden-section search on a log scale."""
-    low, high = math.log(low), math.log(high)
-    while high - low > 1e-9:
-        step = _GOLDEN * (high - low)
-        if function(math.exp(high - step)) > function(math.exp(low + step)):
-            high = low + step
+    near, far = math.log(low), math.log(high)
+    best = near + (1 - _GOLDEN) * (far - near)
+    height = function(math.exp(best))
+    while abs(far - near) > 1e-9:
+        other = near + _GOLDEN * (far - near)
+        if (value := function(math.exp(other))) > height:
+            near, best, height = best, other, value
         else:
-            low = high - step
-    return math.exp(low)
+            near, far = other, near
+    return math.exp(best)
