@@ -19,11 +19,12 @@ from typing import Any
 import numpy as np
 
 from streamvit.errors import ModelError
-from streamvit.model import emissions as builtin
 from streamvit.model.checks import check_sums, shown
+from streamvit.model.emissions import Bernoulli
 from streamvit.model.names import Color, check_state_count, color, name
 
 _HEADER = re.compile(r"\s*([0-9]{1,9})[ \t]+([0-9]{1,9})\b")
+_MISSING = 2  # how ChromHMM writes a mark that was not measured
 _FIELDS = {
     "probinit": "state probability",
     "transitionprobs": "state state probability",
@@ -70,7 +71,7 @@ def parse_model(text: str) -> dict[str, Any]:
         "states": [f"E{state}" for state in states],
         "start": start,
         "transitions": transitions,
-        "emissions": builtin.Bernoulli(emitted[:, :, 1], columns=columns),
+        "emissions": Bernoulli(emitted[:, :, 1], columns=columns, missing=[_MISSING]),
     }
 
 

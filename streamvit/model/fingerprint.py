@@ -6,9 +6,10 @@ work be spliced onto old, and those that do hold the code differ from run to run
 
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,34 +23,39 @@ def digest(value: Any) -> str:
     return total.hexdigest()
 
 
-def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
-    """`seen` holds the objects that `value` lies within, so that a cycle ends."""
+def _parts(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[bytes]:
+    """`seen` numbers the objects met so far, and keeps them alive so that their ids stay theirs."""
     if value is None or isinstance(value, str | bytes | int | float | complex | range | np.generic):
         yield ascii(value).encode()
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield f"{value.dtype.str}{value.shape}".encode()
         yield value.tobytes()
-    elif id(value) not in seen:
+    elif id(value) in seen:
+        yield f"object {seen[id(value)][0]}".encode()
+    else:
+        seen[id(value)] = len(seen), value
         contents = _contents(value)
         yield f"{type(value).__name__} of {len(contents)}".encode()
         for item in contents:
-            yield from _parts(item, {**seen, id(value): value})
+            yield from _parts(item, seen)
 
 
 def _contents(value: Any) -> list[Any]:
     if isinstance(value, list | tuple | np.ndarray):
-        return list(value)
+        return value.ravel().tolist() if isinstance(value, np.ndarray) else list(value)
     if isinstance(value, set | frozenset):
         return sorted(map(digest, value))
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
+    if isinstance(value, property):
+        return [value.fget]
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
-    if isinstance(value, ModuleType | np.ufunc):
+    if isinstance(value, ModuleType | BuiltinFunctionType | np.ufunc):
         return [value.__name__]
     if isinstance(value, FunctionType | type) and _installed(value.__module__):
         return [value.__module__, value.__qualname__]
@@ -63,7 +69,12 @@ def _contents(value: Any) -> list[Any]:
         return [own, value.__bases__]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
-    return [type(value), getattr(value, "__dict__", None)]
+    if isinstance(value, os.PathLike):
+        return [os.fspath(value)]
+    return [
+        type(value),
+        np.asarray(value) if hasattr(value, "__array__") else getattr(value, "__dict__", None),
+    ]
 
 
 def _names(code: CodeType) -> list[str]:

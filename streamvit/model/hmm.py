@@ -1,5 +1,6 @@
 """The model: where a path starts, how it moves and what it emits."""
 
+import json
 import os
 import warnings
 from collections.abc import Sequence
@@ -10,9 +11,8 @@ import numpy as np
 
 from streamvit.errors import ModelError
 from streamvit.model import checks, names
-from streamvit.model import emissions as builtin
 from streamvit.model.distance import GapFunction, MatrixPowers, Power
-from streamvit.model.emissions.base import Emission
+from streamvit.model.emissions import TYPES, Categorical, Emission, Independent, LogLikelihood
 from streamvit.model.fingerprint import digest
 from streamvit.model.transitions import Edges, Matrix, row_name
 
@@ -79,9 +79,9 @@ class HMM:
         a k x symbols table of scores. By default the observations are themselves n x k scores.
         """
         if emissions is None:
-            emissions = builtin.LogLikelihood()
+            emissions = LogLikelihood()
         elif not isinstance(emissions, Emission):
-            emissions = builtin.Scores(emissions)
+            emissions = Categorical.from_scores(emissions)
         given = (start, transitions, emissions, states, labels, end, colors, description)
         return cls._of(_checked(*given, normalised=False))
 
@@ -190,33 +190,43 @@ class HMM:
 
     @cached_property
     def _fingerprint(self) -> str:
-        emissions = self.emissions
-        return digest(
-            [
-                ["\t".join(self.states), "\t".join(self.labels), str(self.colors)],
-                [self.normalised, self.start, self.end, self.distance is None],
-                [self.matrix.sources, self.matrix.targets, self.matrix.values]
-                if self.matrix
-                else self.transitions,
-                emissions.to_json() if type(emissions) in builtin.TYPES.values() else emissions,
-            ]
-        )
+        matrix = self.matrix
+        moves = [matrix.sources, matrix.targets, matrix.values] if matrix else self.transitions
+        # Built-in emissions go by their parameters, since what is derived from those may vary with the CPU.
+        emitted = [
+            json.dumps(part.to_json()) if is_built_in(part) else part for part in parts_of(self.emissions)
+        ]
+        if isinstance(self.emissions, Independent):
+            emitted += [self.emissions.widths, self.emissions.missing, self.emissions.columns]
+        naming = json.dumps([self.states, self.labels, self.colors])
+        return digest([naming, self.normalised, self.start, self.end, not self.distance, moves, emitted])
 
     def _scores(self, weights: np.ndarray) -> np.ndarray:
         return checks.frozen(checks.logs(weights)) if self.normalised else weights
 
     def _warn_if_rounded(self) -> None:
-        sums = {"start": self.start.sum(keepdims=True)}
+        tables = [("start", self.start.sum(keepdims=True))]
         if self.matrix is not None:
-            sums["transitions"] = self.matrix.row_sums(self.matrix.values)
-        if isinstance(self.emissions, builtin.Categorical):
-            sums["emissions"] = self.emissions.probabilities.sum(axis=1)
-        table = max(sums, key=lambda name: np.abs(sums[name] - 1).max())
-        row = int(np.abs(sums[table] - 1).argmax())
-        if abs(sums[table][row] - 1) > checks.QUIET_TOLERANCE:
+            tables.append(("transitions", self.matrix.row_sums(self.matrix.values)))
+        for part in parts_of(self.emissions):
+            if isinstance(part, Categorical) and part.probabilities is not None:
+                tables.append(("emissions", part.probabilities.sum(axis=1)))
+        table, sums = max(tables, key=lambda named: np.abs(named[1] - 1).max())
+        row = int(np.abs(sums - 1).argmax())
+        if abs(sums[row] - 1) > checks.QUIET_TOLERANCE:
             what = table if table == "start" else row_name(table, self.states, row)
-            message = f"{what} sums to {sums[table][row]:.9g}, not 1. Rounded rows are used as given."
+            message = f"{what} sums to {sums[row]:.9g}, not 1. Rounded rows are used as given."
             warnings.warn(message, checks.RoundedModelWarning, stacklevel=3)
+
+
+def parts_of(emissions: Emission) -> Sequence[Any]:
+    """The emissions that are observed side by side, which is usually just one."""
+    return emissions.parts if type(emissions) is Independent else [emissions]
+
+
+def is_built_in(emissions: Emission) -> bool:
+    """Whether a model file can hold these emissions. A user's subclass would come back as its parent."""
+    return type(emissions) in TYPES.values()
 
 
 def _checked(

@@ -1,22 +1,22 @@
 """The JSON model file, to and from text."""
 
 import difflib
+import itertools
 import json
 import math
 from collections import Counter
 from typing import Any
 
 from streamvit.errors import ModelError
-from streamvit.model import emissions as builtin
 from streamvit.model.checks import listed, shown
 from streamvit.model.distance import Power
-from streamvit.model.hmm import HMM
+from streamvit.model.emissions import TYPES, from_json
+from streamvit.model.hmm import HMM, is_built_in, parts_of
 from streamvit.model.names import check_state_count, state_names
 
 VERSION = 1
 REQUIRED = ("states", "start", "transitions", "emissions")
 OPTIONAL = ("version", "description", "labels", "colors", "end", "distance", "scores")
-FORBIDDEN = "-inf"  # the score of what is impossible, for which JSON has no number
 
 _LARGEST_DENSE = 1 << 20  # entries; a larger matrix of mostly zeros is saved in the sparse form
 
@@ -32,14 +32,15 @@ def parse(text: str) -> dict[str, Any]:
     if not isinstance(document.get("scores", False), bool):
         raise ModelError(f"scores is {shown(document['scores'])}. Give true or false.")
     if document.get("scores"):
-        for key in "start", "transitions", "end":
-            document[key] = _replaced(document.get(key), FORBIDDEN, -math.inf)
+        for key in "start", "transitions", "end":  # JSON has no -inf, so null stands for it
+            if document.get(key) is not None:
+                document[key] = _replaced(document[key], None, -math.inf)
     distance = document.pop("distance", None)
     if distance not in (None, "power"):
         raise ModelError(f'distance is {shown(distance)}. Give "power", or leave it out.')
     if distance:
         document["transitions"] = Power(document["transitions"])
-    document["emissions"] = builtin.from_json(document["emissions"])
+    document["emissions"] = from_json(document["emissions"], document["states"])
     return document
 
 
@@ -48,10 +49,10 @@ def render(model: HMM) -> str:
     matrix = model.matrix
     if matrix is None:
         raise ModelError("transitions that are a Python function cannot be saved. Power(matrix) can be.")
-    if type(model.emissions) not in builtin.TYPES.values():
+    for part in itertools.filterfalse(is_built_in, parts_of(model.emissions)):
         raise ModelError(
-            f"{type(model.emissions).__name__} emissions cannot be saved. "
-            f"A model file holds these types: {', '.join(builtin.TYPES)}."
+            f"{type(part).__name__} emissions cannot be saved. "
+            f"A model file holds these types: {', '.join(TYPES)}."
         )
     sparse = matrix.form != "dense" or model.k**2 > max(_LARGEST_DENSE, 4 * len(matrix.values))
     weights = {
@@ -67,7 +68,7 @@ def render(model: HMM) -> str:
         "colors": model.colors and [f"#{bytes(color).hex()}" for color in model.colors],
         "scores": None if model.normalised else True,
         "distance": "power" if model.distance else None,
-        **(weights if model.normalised else _replaced(weights, -math.inf, FORBIDDEN, depth=3)),
+        **(weights if model.normalised else _replaced(weights, -math.inf, None, depth=3)),
         "emissions": model.emissions.to_json(),  # type: ignore[attr-defined]
     }
     return _laid_out({key: value for key, value in document.items() if value is not None}) + "\n"
