@@ -26,7 +26,8 @@ def check_found(missing: Collection[str], names: Iterable[str], origin: str) -> 
         known = list(islice(names, 9))
         listing = f" It has {', '.join(known[:8])}{' and more' * (len(known) > 8)}." if known else ""
         raise NoSuchSequence(
-            f"{origin} has no sequence named {', '.join(map(repr, sorted(missing)))}.{listing} Check the spelling."
+            f"{origin} has no sequence named {', '.join(map(repr, sorted(missing)))}.{listing}\n"
+            "Check the spelling."
         )
 
 

@@ -1,4 +1,4 @@
-"""Arrays whose chunks we find and decode ourselves, which is several times faster than asking their library."""
+"""Arrays whose chunks we find and decode ourselves, which is faster than asking their library."""
 
 import math
 from collections.abc import Callable, Sequence

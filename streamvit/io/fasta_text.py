@@ -42,7 +42,7 @@ class Piece(NamedTuple):
 
 
 class _SeenNames:
-    """The names so far, as sorted runs of 64-bit hashes. A set of millions of names would dwarf the budget."""
+    """The names so far, as sorted runs of 64-bit hashes. A set of millions would dwarf the budget."""
 
     def __init__(self) -> None:
         self._runs: list[np.ndarray] = []
@@ -91,9 +91,9 @@ def pieces(stream: BinaryIO, origin: str, *, eager: bool = False, size: int = PI
                 held += 1
         letters = np.empty(held + WIDTH, np.uint8)
         fault, reached, used, lines, count, headers, named = scan(text, held, mode, letters, words, marks)
-        if not begun and (marks[0, 0] if headers else count):
+        if not begun and (stray := marks[0, 0] if headers else count):
             raise InputError(
-                f"{origin} has {letters[: min(count, 20)].tobytes().decode()!r} before any header. "
+                f"{origin} has {letters[: min(stray, 20)].tobytes().decode()!r} before any header. "
                 "A FASTA file begins with a line such as '>name'."
             )
         if fault:

@@ -179,7 +179,7 @@ class Hdf5Store(Store):
             self.bare = layout.is_bare(file.attrs)
             self._keys = self.listed(file.attrs, lambda: _datasets(file, "", (file["/"],)))
         if self.bare:
-            self._keys = {self.stem: key for key in self._keys.values()}
+            self._keys = dict(zip([self.stem], self._keys.values(), strict=False))
 
     def open(self, key: str, what: str) -> Source:
         with _translated(what):

@@ -25,7 +25,8 @@ def as_source(
     x: Any, *, lengths: Any = None, positions: Any = None, options: ReadOptions = DEFAULTS
 ) -> Source:
     """The source for anything that a Python caller passes as observations."""
-    source = array_source(x) if type(x) is np.ndarray else _source_of(x, options)
+    plain = type(x) is np.ndarray and x.dtype.kind not in "OT"
+    source = array_source(x) if plain else _source_of(x, options)
     if lengths is None and positions is None:
         return source
     total = source.measure()

@@ -59,11 +59,11 @@ class Store(Indexed):
         keys = layout.listed_sequences(attributes, self.origin)
         if keys is None:
             keys = {key: key for key in sorted(find(), key=natural_order)}
-        if not keys:
-            raise InputError(f"{self.origin} holds no arrays. Check the step that made it.")
         return keys
 
     def selected(self) -> dict[str, str]:
+        if not self._keys:
+            raise InputError(f"{self.origin} holds no sequences. Check the step that made it.")
         wanted = set(self.options.sequences)
         check_found(wanted - self._keys.keys(), self._keys, self.origin)
         return {name: key for name, key in self._keys.items() if not wanted or name in wanted}

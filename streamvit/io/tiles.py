@@ -43,16 +43,15 @@ class TileCache:
 
     def forget(self, owner: object, before: int) -> None:
         with self._lock:
-            self._slots = {
-                key: slot for key, slot in self._slots.items() if key[0] is not owner or key[1] >= before
-            }
+            for key in [key for key in self._slots if key[0] is owner and key[1] < before]:
+                del self._slots[key]
 
 
 class TiledSource(Sliceable):
-    """An array in chunks of the shape `chunks`. `files` is what holds it, where their status can vouch for it."""
+    """An array that is stored in chunks of the shape `chunks`."""
 
     length: int
-    files: str | None = None
+    files: str | None = None  # the file or folder that holds all of it, if there is one
 
     def __init__(
         self,
@@ -84,8 +83,8 @@ class TiledSource(Sliceable):
         size = math.prod(self._chunks) * self._dtype.itemsize
         if size > max(self._memory, _ALWAYS_ALLOWED):
             raise InputError(
-                f"{self._what} has chunks of {size / 2**20:,.1f} MiB, which must be decoded whole, and the memory "
-                f"budget leaves {self._memory / 2**20:,.1f} MiB for them.\n"
+                f"{self._what} has chunks of {size / 2**20:,.1f} MiB, which must be decoded whole, "
+                f"and the memory budget leaves {self._memory / 2**20:,.1f} MiB for them.\n"
                 f"Raise --max-memory to {(5 * size >> 20) + 256}M, or store the array in smaller chunks."
             )
 
