@@ -63,23 +63,6 @@ def _load(block: np.ndarray, feature: int, features: int, stretch: np.ndarray) -
                 stretch[2, t] += stretch[0, t] * math.log(stretch[1, t])
 
 
-@kernel
-def poisson(block: np.ndarray, rates: np.ndarray, log_rates: np.ndarray, out: np.ndarray) -> None:
-    """Rates are (k, d)."""
-    k, d = rates.shape
-    stretch = np.empty((3, _STRETCH))
-    x, exposure, common = stretch[0], stretch[1], stretch[2]
-    for start in range(0, len(block), _STRETCH):
-        part = block[start : start + _STRETCH]
-        for f in range(d):
-            _load(part, f, d, stretch)
-            for j in range(k):
-                rate, log_rate, row = rates[j, f], log_rates[j, f], out[j, start:]
-                for t in range(len(part)):
-                    term = (x[t] * log_rate if x[t] > 0 else 0.0) + common[t] - exposure[t] * rate
-                    row[t] = row[t] + term if f else term
-
-
 @inlined
 def _log_rising(x: float, size: float) -> float:
     """log(Gamma(size + x) / Gamma(size) / size^x), without the cancellation that a large size brings."""
@@ -90,7 +73,7 @@ def _log_rising(x: float, size: float) -> float:
 
 @kernel
 def negative_binomial(block: np.ndarray, means: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
-    """Means and sizes (1 / dispersion) are (k, d)."""
+    """Means and sizes (1 / dispersion) are (k, d). An infinite size gives the Poisson distribution."""
     k, d = means.shape
     stretch = np.empty((3, _STRETCH))
     x, exposure, common = stretch[0], stretch[1], stretch[2]
@@ -101,11 +84,15 @@ def negative_binomial(block: np.ndarray, means: np.ndarray, sizes: np.ndarray, o
             for j in range(k):
                 mean, size, row = means[j, f], sizes[j, f], out[j, start:]
                 log_mean = np.log(mean)
-                for t in range(len(part)):
-                    term = common[t] - (x[t] + size) * math.log1p(mean * exposure[t] / size)
-                    if x[t] > 0:
-                        term += x[t] * log_mean + _log_rising(x[t], size)
-                    row[t] = row[t] + term if f else term
+                if size == np.inf:
+                    for t in range(len(part)):
+                        term = (x[t] * log_mean if x[t] > 0 else 0.0) + common[t] - exposure[t] * mean
+                        row[t] = row[t] + term if f else term
+                else:
+                    for t in range(len(part)):
+                        term = x[t] * log_mean + _log_rising(x[t], size) if x[t] > 0 else 0.0
+                        term += common[t] - (x[t] + size) * math.log1p(mean * exposure[t] / size)
+                        row[t] = row[t] + term if f else term
 
 
 @kernel

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamvit.kernels.counts import count_sums, poisson
-from streamvit.model.checks import logs
+from streamvit.kernels.counts import count_sums, negative_binomial
 from streamvit.model.emissions.counts import Counts
 from streamvit.model.emissions.parameters import by_feature, rates_per_state, ratio_or_old
 
@@ -29,11 +28,11 @@ class Poisson(Counts):
     ) -> None:
         self.rates = rates_per_state(rates, "rates")
         self._rates = by_feature(self.rates)
-        self._log_rates = logs(self._rates)
+        self._sizes = np.full(self._rates.shape, np.inf)
         super().__init__(self._rates, exposure, missing, columns)
 
     def _fill(self, block: np.ndarray, out: np.ndarray) -> None:
-        poisson(block, self._rates, self._log_rates, out)
+        negative_binomial(block, self._rates, self._sizes, out)
 
     def sample(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return self._with_exposure(random.poisson(self._rates[states]))
