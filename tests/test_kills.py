@@ -56,7 +56,7 @@ def test_a_signal_saves_and_the_handlers_come_back(number, tmp_path):
     handlers = [signal.getsignal(each) for each in SIGNALS]
 
     def send(progress):
-        if progress == case.reports[5]:
+        if progress[:3] == case.reports[5][:3]:
             os.kill(os.getpid(), number)
             wait_until(stopping)
 
@@ -65,7 +65,7 @@ def test_a_signal_saves_and_the_handlers_come_back(number, tmp_path):
     assert stop.value.status == 128 + number
     assert [signal.getsignal(each) for each in SIGNALS] == handlers
     wait_until(lambda: status(case.out).condition == "stopped")
-    assert status(case.out).progress == case.reports[5]
+    assert status(case.out).progress[:3] == case.reports[5][:3]
     case.check()
 
 

@@ -1,5 +1,6 @@
 """Training as a job: it resumes, and its model file follows the rules for every output."""
 
+import copy
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +35,7 @@ def run_fit(
     fixed: frozenset[str] = frozenset(),
     read: ReadOptions = ReadOptions(),  # noqa: B008
     exposures: Sequence[Path] = (),
+    exposure: bool = False,
     resources: Resources = Resources(),  # noqa: B008
     checkpoint_dir: Path | None = None,
     checkpoint_every: float = CHECKPOINT_EVERY,
@@ -45,14 +47,19 @@ def run_fit(
     """Fit a model, or one of an emission type from nothing, and return it with each log-likelihood.
 
     With `labels` it is counted, and otherwise trained. `exposures` has one file for all inputs or one each.
+    `exposure` says that inputs which are already open have theirs as their last column.
     """
     if isinstance(model, str) and states is None and labels is None:
         raise StreamvitError(f"A new {model} model needs a size.\nGive --states K, or --labels FILE.")
+    if states is not None and (labels is not None or not isinstance(model, str)):
+        decider = "labels" if isinstance(model, str) else "model"
+        raise StreamvitError(f"The number of states comes from the {decider}.\nLeave out --states.")
     if len(exposures) not in (0, 1, len(inputs)):
         raise StreamvitError(
             f"There are {len(exposures)} exposures for {len(inputs)} inputs.\nGive one for all, or one each."
         )
-    recipe = _Recipe(model, states, labels, seed, iterations, tolerance, pseudocount, fixed, bool(exposures))
+    exposure = exposure or bool(exposures)
+    recipe = _Recipe(model, states, labels, seed, iterations, tolerance, pseudocount, fixed, exposure)
     files = [path for observed in inputs for path in files_read(observed)]
 
     def work() -> tuple[HMM, list[float]]:
@@ -91,9 +98,10 @@ class _Recipe:
 
     def identity(self) -> dict[str, str]:
         model = self.model
+        new = repr((model, self.states, self.seed, self.exposure))
         return {
             "command": "fit",
-            "model": repr((model, self.states, self.seed)) if isinstance(model, str) else model.fingerprint(),
+            "model": model.fingerprint() if isinstance(model, HMM) else new,
             "file of labels": str(self.labels and stamp(self.labels)),
             "training options": repr((self.iterations, self.tolerance, self.pseudocount, sorted(self.fixed))),
         }
@@ -194,7 +202,7 @@ class _Fit:
         told = len(state.get("log_likelihoods", ()))
         for _ in steps:
             known = self._tell(state["log_likelihoods"], told)
-            self._job.milestone(progress, lambda: state, save=known > told)
+            self._job.milestone(progress, lambda: copy.deepcopy(state), save=known > told)
             told = known
         self._tell(state["log_likelihoods"], told)
         return fitted(first, state), list(state["log_likelihoods"])

@@ -57,11 +57,13 @@ def open_tracks(
     paths = [*observed, *([exposure] if exposure else [])]
     if sum(str(path) == "-" for path in paths) > 1:
         raise InputError("Standard input (-) is named twice.\nIt can be only one of the tracks.")
+    alphabet = getattr(model.emissions, "alphabet", None) if model else None
     options = dataclasses.replace(
         read,
         memory=resources.io_memory // len(paths),
         threads=resources.threads,
         scratch=scratch or read.scratch,
+        words=alphabet if isinstance(alphabet, tuple) else read.words,
         sites=read.sites or (model is not None and model.distance is not None),
     )
     return stack([open_input(path, options) for path in paths])

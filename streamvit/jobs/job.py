@@ -233,8 +233,8 @@ def open_job(
         destination.check_place(protected)
         if not directory.path.exists():
             destination.check_free()
-        directory.acquire()
         try:
+            directory.acquire()
             job = DurableJob(directory, destination, checkpoint_every, on_progress)
             try:
                 job.check_free()

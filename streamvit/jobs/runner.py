@@ -1,9 +1,11 @@
 """Drives a run over each sequence of an input and into a sink, under a job."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,10 @@ from streamvit.io.sinks import Sink
 from streamvit.io.source import Input, Source
 from streamvit.jobs.job import Job, Mark
 from streamvit.jobs.progress import Progress, Summary
+
+# Adding up a store's lengths opens each array, which a short job or a great many arrays would not repay.
+MEASURE_AFTER = 0.5  # seconds
+MEASURE_AT_MOST = 1000
 
 Run = Callable[[Source, dict[str, Any], ColumnStore], Iterator[np.ndarray]]
 
@@ -51,6 +57,7 @@ class _Place:
 class _Writer:
     def __init__(self, job: Job, input: Input, sink: Sink, place: _Place) -> None:
         self._job, self._input, self._sink, self._place = job, input, sink, place
+        self._began = time.monotonic()
 
     def write(self, run: Run, restarts: bool) -> Summary:
         place = self._place
@@ -86,8 +93,18 @@ class _Writer:
 
     def _progress(self) -> Progress:
         source, state, done = self._source, self._place.state, self._place.length
-        share = self._input.progress()
-        if share is None and self._input.bare and source.length:
-            share = done / source.length
         position = state.get("position", 0) if state else source.length or 0
-        return Progress(source.name, state.get("phase", "done"), position, source.length, share, done)
+        return Progress(source.name, state.get("phase", "done"), position, source.length, self._share(), done)
+
+    def _share(self) -> float | None:
+        share = self._input.progress()
+        if share is None and self._source.length and time.monotonic() - self._began > MEASURE_AFTER:
+            return self._place.length / self._total if self._total else None
+        return share
+
+    @cached_property
+    def _total(self) -> int | None:
+        if self._input.fingerprint() is None:
+            return None
+        lengths = [source.length for source in itertools.islice(self._input.sequences(), MEASURE_AT_MOST)]
+        return None if None in lengths or len(lengths) == MEASURE_AT_MOST else sum(filter(None, lengths))
