@@ -38,8 +38,10 @@ def usable(block: np.ndarray) -> np.ndarray:
 
 
 def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Blocks end to end. A lone one is not copied."""
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    """Blocks end to end. A lone one is not copied. Always read-only, so that kernels compile for one kind."""
+    block = parts[0].view() if len(parts) == 1 else np.concatenate(parts)
+    block.flags.writeable = False
+    return block
 
 
 def describe_like(source: Source, model: Source) -> None:

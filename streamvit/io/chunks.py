@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamvit.io.arrays import usable
 from streamvit.io.source import ReadOptions
 from streamvit.io.tiles import TiledSource
 from streamvit.io.windows import read_into, window
@@ -91,7 +90,7 @@ class ChunkedSource(TiledSource):
         return self._shaped(out)
 
     def _shaped(self, rows: np.ndarray) -> np.ndarray:
-        return usable(rows.reshape(-1, *self._shape[1:]))
+        return rows.reshape(-1, *self._shape[1:])
 
     def _rows(
         self, row: int, column: int, skip: int, count: int, out: np.ndarray | None = None

@@ -26,9 +26,7 @@ def _reread(path: str, expected: str, span: Span) -> np.ndarray:
     read_into(path, span.offset, text[: span.size])
     if stamp(path) != expected:
         raise InputError(f"{path} has changed since it was opened. Start again once it is complete.")
-    letters = letters_in(text, span)
-    letters.flags.writeable = False
-    return letters
+    return letters_in(text, span)
 
 
 class IndexedRecord(Sliceable):
@@ -108,7 +106,7 @@ class _Cursor:
         """Some whole records, as a pack if there are several."""
         first, self.header = self.header, self.header + count
         edges, names = self.piece.marks[first : self.header + 1, 0], self.piece.names[first : self.header]
-        letters = self.piece.letters[edges[0] : edges[-1]]
+        letters = joined([self.piece.letters[edges[0] : edges[-1]]])
         if count == 1:
             return ArraySource(letters, names[0], origin=origin)
         return ArraySource(letters, names[0], origin=origin, lengths=np.diff(edges), names=names)

@@ -88,7 +88,7 @@ def _stored_source(x: Any, options: ReadOptions) -> Source | None:
 
 def _array_of(x: Any) -> np.ndarray:
     if isinstance(x, np.ma.MaskedArray) and x.dtype.kind in "biuf":  # masked means missing
-        return x.filled(np.nan) if x.dtype.kind == "f" else x.astype(np.int64).filled(-1)
+        return x.filled(np.nan) if x.dtype.kind == "f" else np.ma.filled(x.astype(np.int64), -1)
     try:
         array = np.asanyarray(x)
         if array.dtype.kind in "OT" and array.ndim:

@@ -91,12 +91,15 @@ class StreamSource(Sliceable):
         self._limit = options.memory // 2 // len(self._tapes)
         self._floor = 0
         self._failure: BaseException | None = None
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()  # for the tapes
+        self._pulling = (
+            threading.Lock()
+        )  # apart, so that waiting for input holds up no reader of what is here
 
     def reach(self, stop: int) -> int:
         tape = self._tapes[0]
         if stop > tape.end and self.length is None:
-            with self._lock:
+            with self._pulling:
                 while stop > tape.end and self.length is None:
                     self._pull()
                     # What would be spilled before the reader comes back need not be held at all.
@@ -115,18 +118,20 @@ class StreamSource(Sliceable):
             block = next(self._blocks, None)
             if block is None:
                 self.length = self._tapes[0].end
-            elif len(self._tapes) == 1:
+                return
+            with self._lock:
+                if len(self._tapes) == 2:
+                    block, sites = block
+                    self._tapes[1].append(np.ascontiguousarray(sites, np.int64))
                 self._tapes[0].append(usable(block))
-            else:
-                self._tapes[1].append(np.ascontiguousarray(block[1], np.int64))
-                self._tapes[0].append(usable(block[0]))
         except BaseException as error:
             self._failure = error
             raise
 
     def _shed(self, limit: int) -> None:
-        for tape in self._tapes:
-            tape.shed(self._floor, limit)
+        with self._lock:
+            for tape in self._tapes:
+                tape.shed(self._floor, limit)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self._rows(self._tapes[0], start, stop)
@@ -149,27 +154,28 @@ class StreamSource(Sliceable):
         return joined(parts)
 
     def release(self, before: int) -> None:
-        with self._lock:
-            self._floor = max(self._floor, before - 1)  # the gap to the next site needs the last one's place
-            self._shed(self._limit)
+        self._floor = max(self._floor, before - 1)  # the gap to the next site needs the last one's place
+        self._shed(self._limit)
 
     def abandon(self) -> None:
-        """Make it an error to read on, because the producer is about to move on to the next sequence."""
-        with self._lock:
-            self._failure = self._failure or InputError(
-                f"{self.place(self._tapes[0].end)} has been passed. "
-                "Read each sequence before asking for the next, or look it up by name."
-            )
+        """Let the producer move on to the next sequence. Without `reread`, it is an error to read on."""
+        if self._rereads:
+            self.release(1 << 62)
+            self.measure()
+        self._failure = self._failure or InputError(
+            f"{self.place(self._tapes[0].end)} has been passed. "
+            "Read each sequence before asking for the next, or look it up by name."
+        )
 
     def fingerprint(self) -> str:
         # Nothing vouches for a pipe, so it never matches saved work.
         return f"{self._fingerprint or np.random.default_rng().bytes(16).hex()}:{self.name}"
 
     def portable(self, start: int, stop: int) -> Source:
-        with self._lock:
-            stop = self.reach(stop)
-            self._shed(0)
-            sent = Placed(*[tape.archive.portable(start, stop) for tape in self._tapes])  # type: ignore[arg-type]
-            describe_like(sent, self)
-            sent.length = self._tapes[0].end
+        stop = self.reach(stop)
+        self._shed(0)
+        values, *sites = [tape.archive.portable(start, stop) for tape in self._tapes]
+        sent = Placed(values, sites[0] if sites else None)
+        describe_like(sent, self)
+        sent.length = self._tapes[0].end
         return sent

@@ -33,7 +33,7 @@ class TileCache:
 
     def get(self, key: tuple[object, int], load: Callable[[], np.ndarray], capacity: int) -> np.ndarray:
         with self._lock:
-            loading, content = self._slots[key] = self._slots.pop(key, None) or (threading.Lock(), [])
+            loading, content = self._slots[key] = self._slots.pop(key, (threading.Lock(), []))
             while len(self._slots) > capacity:
                 del self._slots[next(iter(self._slots))]
         with loading:
@@ -84,7 +84,7 @@ class TiledSource(Sliceable):
         if size > max(self._memory, _ALWAYS_ALLOWED):
             raise InputError(
                 f"{self._what} has chunks of {size / 2**20:,.1f} MiB, which must be decoded whole, "
-                f"and the memory budget leaves {self._memory / 2**20:,.1f} MiB for them.\n"
+                f"and the budget leaves {self._memory / 2**20:,.1f} MiB for them.\n"
                 f"Raise --max-memory to {(5 * size >> 20) + 256}M, or store the array in smaller chunks."
             )
 
@@ -112,13 +112,11 @@ class TiledSource(Sliceable):
 
     def _checked_load(self, start: int, stop: int) -> np.ndarray:
         try:
-            rows = usable(self.load(start, stop)).view()
+            return joined([usable(self.load(start, stop))])
         except StreamvitError:
             raise
         except Exception as error:  # each codec has errors of its own
             raise self.damaged(start, stop, f"{type(error).__name__}: {error}") from error
-        rows.flags.writeable = False
-        return rows
 
     def damaged(self, start: int, stop: int, cause: str) -> InputError:
         return InputError(

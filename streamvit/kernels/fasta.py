@@ -18,8 +18,7 @@ FINE, BAD_BYTE, NO_NAME, LONG_HEADER = range(4)
 _TAB, _LF, _CR, _SPACE, _SEMICOLON, _HEADER = b"\t\n\r ;>"
 
 
-@intrinsic
-def _copy_letters(typing: Any, text: Any, i: Any, letters: Any, j: Any) -> Any:
+def _lower_copy(typing: Any, text: Any, i: Any, letters: Any, j: Any) -> Any:
     """Copy WIDTH bytes from text[i:] to letters[j:], and count the letters that they begin with."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -39,6 +38,9 @@ def _copy_letters(typing: Any, text: Any, i: Any, letters: Any, j: Any) -> Any:
         return builder.cttz(builder.bitcast(stops, word), ir.IntType(1)(0))
 
     return types.int64(text, types.int64, letters, types.int64), generate
+
+
+_copy_letters: Any = intrinsic(_lower_copy)
 
 
 @kernel
