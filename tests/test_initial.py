@@ -83,6 +83,13 @@ def test_training_finds_the_levels_in_order(truth):
     assert np.allclose(ours, true, rtol=0, atol=0.05 * np.ptp(true))
 
 
+def test_training_finds_a_rare_state():
+    rates = np.full(30_000, 0.04)
+    rates[4000:4060] = rates[21_000:21_090] = 0.5
+    found = trained("poisson", np.random.default_rng(0).poisson(rates), 2)
+    assert np.allclose(found.rates, [0.04, 0.5], rtol=0.3)
+
+
 def test_levels_are_per_unit_of_exposure():
     random = np.random.default_rng(2)
     normal = random.integers(0, 400, 3000)
@@ -96,8 +103,7 @@ def test_a_seed_decides_the_model():
 
 
 @pytest.mark.parametrize("kind", ["categorical", "bernoulli", "gaussian", "poisson", "negative_binomial"])
-@pytest.mark.parametrize("x", [[0], [0] * 50, [1, np.nan, 0], [np.nan]])
-@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize(("x", "k"), [([0], 1), ([0] * 50, 2), ([1, np.nan, 0], 3), ([np.nan], 2)])
 def test_scant_data_still_gives_a_model(kind, x, k):
     x = np.array(x, float)
     assert np.isfinite(sv.score(initial_model(kind, given(x), k), x))

@@ -20,7 +20,9 @@ from streamvit.smoothing.survey import Survey
 
 MOST_STATES = 1000
 _SCALES = ((1, 0.9), (8, 0.95), (128, 0.995))  # a window's width, and the chance of staying that suits it
-_TRIAL_ITERATIONS = 12
+# (reach, rounds) of k-means: centres where most points are, k-means++, and the extremes left where they are.
+_CLUSTERINGS = ((0, 10), (2, 10), (30, 1))
+_TRIAL_ITERATIONS = 10
 _TRIAL_CELLS = 1 << 30  # large models get fewer iterations
 _MOST_WINDOWS = 1 << 14
 _WEIGHT_CELLS = 1 << 21
@@ -43,29 +45,30 @@ def initial_model(
     survey = Survey(kind, sources(), exposure)
     starts = _starts(survey.blank(k), survey.sample, np.random.default_rng(seed))
     _, best = max((_trial(model, survey.sample) for model in starts), key=lambda trial: trial[0])
+    if kind == "categorical":
+        return best
     emission: Any = best.emissions
-    if kind != "categorical":
-        means = next(iter(emission.parameters().values())).reshape(k, -1)
-        emission = emission.take(np.argsort(means.sum(axis=1), kind="stable"))
-    return HMM(best.start, best.transitions, emission)
+    means = next(iter(emission.parameters().values())).reshape(k, -1)
+    order = np.argsort(means.sum(axis=1), kind="stable")
+    return HMM(best.start, np.asarray(best.transitions)[np.ix_(order, order)], emission.take(order))
 
 
 def _starts(blank: Any, sample: np.ndarray, random: np.random.Generator) -> Iterator[HMM]:
     k, features = blank.k, _features(blank, sample)
     for width, stay in _SCALES:
-        windows, points = _window_means(
-            features, width, min(_MOST_WINDOWS, _WEIGHT_CELLS // k // width), random
-        )
+        most = min(_MOST_WINDOWS, _WEIGHT_CELLS // k // width)
+        windows, points = _window_means(features, width, most, random)
         if width > 1 and len(windows) < 4 * k:
             continue
-        moves = np.where(np.eye(k), stay, (1 - stay) / (k - 1)) if k > 1 else np.ones((1, 1))
-        for far_apart in (True, False):
-            emission = blank
+        for reach, rounds in _CLUSTERINGS:
+            emission, sizes = blank, np.ones(k)
             if len(windows):
-                weights = _memberships(points, k, far_apart, random).repeat(width, axis=0)
+                weights = _memberships(points, k, reach, rounds, random).repeat(width, axis=0)
+                sizes += weights.sum(axis=0)
                 for _ in range(2):  # a Gaussian's variance is precise only once its mean is near
                     emission = emission.refit(emission.statistics(sample[windows.ravel()], weights), 1.0)
-            yield HMM(np.full(k, 1 / k), moves, emission)
+            # A rare state is rarely entered. Otherwise training would widen it to take its share of the data.
+            yield HMM(np.full(k, 1 / k), stay * np.eye(k) + (1 - stay) * sizes / sizes.sum(), emission)
 
 
 def _trial(model: HMM, sample: np.ndarray) -> tuple[float, HMM]:
@@ -110,19 +113,17 @@ def _window_means(
     return windows, np.nansum(values, axis=1) / np.maximum((~np.isnan(values)).sum(axis=1), 1)
 
 
-def _memberships(points: np.ndarray, k: int, far_apart: bool, random: np.random.Generator) -> np.ndarray:
-    """(m, k) weights from k-means.
-
-    Centres that start `far_apart` (k-means++) find rare states. Otherwise they start where most points are,
-    which wastes none on outliers.
-    """
+def _memberships(
+    points: np.ndarray, k: int, reach: int, rounds: int, random: np.random.Generator
+) -> np.ndarray:
+    """(m, k) weights from k-means. A centre is drawn by its distance from the rest, to the power `reach`."""
     centres = np.empty((k, points.shape[1]))
     distances = np.full(len(points), np.inf)
     for j in range(k):
-        odds = distances if far_apart and j else distances > 0
-        centres[j] = points[random.choice(len(points), p=odds / odds.sum() if odds.any() else None)]
-        distances = np.minimum(distances, ((points - centres[j]) ** 2).sum(axis=1))
-    for _ in range(10):
+        odds = (distances / distances.max()) ** reach * (distances > 0) if j and distances.any() else None
+        centres[j] = points[random.choice(len(points), p=None if odds is None else odds / odds.sum())]
+        distances = np.minimum(distances, np.linalg.norm(points - centres[j], axis=1))
+    for _ in range(rounds):
         nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
         weights = np.eye(k)[nearest]
         sizes = weights.sum(axis=0)

@@ -16,10 +16,10 @@ from streamvit.model.emissions.parameters import (
     spreads_per_state,
 )
 
-# A fitted variance stays above these shares of the states' typical variance and of the data's mean square.
-# Below them lies rounding noise, and a state that sees one value only would shrink to nothing.
-_VARIANCE_FLOOR = 1e-10
-_SQUARE_FLOOR = 1e-26
+# A state that sees one value only would shrink to nothing, so a fitted variance stays above these shares.
+_OWN_FLOOR = 1e-10  # of the sums that it was computed from, whose rounding noise lies below
+_TYPICAL_FLOOR = 1e-16  # of the states' average variance
+_SQUARE_FLOOR = 1e-26  # of the data's mean square
 
 
 class Gaussian(BuiltIn):
@@ -149,7 +149,7 @@ def _floor(weight: np.ndarray, means: np.ndarray, squares: np.ndarray) -> np.nda
     """(k, d) least variances, given each state's mean squared distance from its old mean."""
     share = weight / np.maximum(weight.sum(axis=0), np.finfo(float).tiny)
     typical, size = (share * squares).sum(axis=0), (share * means**2).sum(axis=0)
-    return _VARIANCE_FLOOR * (typical + squares) + _SQUARE_FLOOR * size
+    return _OWN_FLOOR * squares + _TYPICAL_FLOOR * typical + _SQUARE_FLOOR * size
 
 
 def _raised_to_floor(covariance: np.ndarray, floor: np.ndarray, old: np.ndarray) -> np.ndarray:
