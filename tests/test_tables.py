@@ -54,6 +54,7 @@ def test_saved_tables_give_the_clean_result(tmp_path, how):
         ("Title\n\ndepth\n1\nNA\n2\n", [1, NAN, 2]),
         ("depth\n1,5\n2\n0,25\n", [1.5, 2, 0.25]),
         ('depth\n""\n1\n""\n2\n', [NAN, 1, NAN, 2]),
+        ("kind,a\nstart,1\nend,2\nrest,3\nrest,4\n", [1, 2, 3, 4]),
         ("position\n1\n2\n", [1, 2]),
         ("a,b\n,\n1,2\n,\n3,4\n", [[NAN, NAN], [1, 2], [NAN, NAN], [3, 4]]),
     ],
@@ -122,6 +123,10 @@ def test_words(tmp_path, text, options):
     )
 
 
+def test_letters_under_a_header(tmp_path):
+    assert_holds(opened(tmp_path, "x.csv", "base\nA\nC\n"), x=(Bins(), [b"A", b"C"]))
+
+
 def test_words_that_look_like_numbers(tmp_path):
     assert_holds(opened(tmp_path, "x.csv", "roll\n6\n1\n", words=tuple("123456")), x=(Bins(), [b"6", b"1"]))
 
@@ -130,12 +135,16 @@ def test_words_that_look_like_numbers(tmp_path):
     ("text", "options", "message"),
     [
         ("a\n1\n\n2\n", {}, "line 3: a blank line"),
+        ("a\n\n1\n2\n", {}, "line 2: a blank line"),
         ("a\tb\n1,234\t2\n5\t3\n", {}, "line 2: '1,234' could have a decimal mark or a thousands"),
         ("a;b\n1,5;2\n1.234;3\n", {}, "line 3: '1.234' could have"),
         ("1,2x\n3,4\n5,6\n7,8\n", {}, "line 1: '2x' is not a number"),
         ("a,b\n1\n3,4\n5,6\n7,8\n", {}, "line 2: .*2 cells"),
         ("a,b\n1,2\n3,4\n5,6\n7,8\nTotal,20\n", {}, "line 6: 'Total' is not a number"),
         ("a,b\n1,2\n3,4\n5,6\n7,8,9\n1,2\n", {}, "line 5: .*2 cells"),
+        ("a,b\n-,-\n3,4\n5,6\n", {}, "line 2: '-' is not a number"),
+        ("a\n#DIV/0!\n3\n5\n", {}, "line 2: '#DIV/0!' is not a number"),
+        ("chr,pos,x\na,1,2\na,2,2\nTotal,3,4\n", {}, "line 4: .*row of totals"),
         ("a,b\n1,12%\n3,4%\n", {}, "line 2: '12%' is not a number"),
         ('a,b\n1,2\n3,4\n5,"6\n', {}, "line 4: .*quote open"),
         ("chrom,pos,x\na,1,1\n,2,1\n", {}, "line 3: .*no chromosome"),
@@ -148,6 +157,17 @@ def test_words_that_look_like_numbers(tmp_path):
 def test_doubts_name_their_cause(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):
         contents(opened(tmp_path, "x.csv", text, **options))
+
+
+def test_numbers_on_a_live_pipe_come_as_they_are_written():
+    reading, writing = os.pipe()
+    with open(writing, "wb", buffering=0) as pipe, open(reading):
+        pipe.write(b"depth\n" + b"1.5\n" * 9)
+        source = next(open_track(f"/dev/fd/{reading}", ReadOptions()).sequences())
+        assert source.read(0, 9).tolist() == [1.5] * 9
+        pipe.write(b"2\n3")
+        assert source.read(9, 10).tolist() == [2]
+    assert source.read(10, 99).tolist() == [3]
 
 
 def test_a_pipe_is_read_once(tmp_path):

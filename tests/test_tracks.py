@@ -60,7 +60,8 @@ def test_chromhmm_sample(shared, name):
 
 
 @pytest.mark.parametrize(
-    "rows", ["0\t1\n2\t0\n", "0\t1\r\n2\t0", "0\t1\t\n\n2\t0 \n\n", "0 1\n2 0\n", "0\t1.0\n2\t0\n"]
+    "rows",
+    ["0\t1\n2\t0\n", "0\t1\r\n2\t0", "0\t1\t\n\n2\t0 \n\n", "0 1\n2 0\n", "0;1\n2;0\n", "0.0\t1.0\n2.0\t0\n"],
 )
 def test_chromhmm_rows(tmp_path, rows):
     track = opened(tmp_path, "a_binary.txt", "K562\tchr3\nA\tB\n" + rows, bin_size=50)
@@ -132,6 +133,12 @@ def test_zero_gaps_reach_both_ends_of_the_chromosome(tmp_path):
         ("variableStep chrom=a span=2\n1 1\n4 2\n", {}, Bins(), [1, 1, NAN, 2, 2]),
         ("variableStep chrom=a\n1 1\n21 2\n", {"bin_size": 10}, Bins(0, 10), [1, NAN, 2]),
         ("a\t0\t10\t1\na\t10\t20\t2\na\t30\t34\t3\n", {}, Bins(0, 10, 34), [1, 2, NAN, 3]),
+        (
+            "fixedStep chrom=a start=1 step=5 span=5\n1\nvariableStep chrom=a span=5\n11 2\n",
+            {},
+            Bins(0, 5),
+            [1, NAN, 2],
+        ),
         ("a 2 4 1\na 4 8 2\na 8 10 3\n", {}, Bins(2), [1, 1, 2, 2, 2, 2, 3, 3]),
         ("track type=bedGraph\na 0 20 1\na 20 25 2\n", {"bin_size": 10}, Bins(0, 10, 25), [1, 1, 2]),
     ],
@@ -164,6 +171,17 @@ def test_every_format_gives_the_same_bins(tmp_path_factory, pieces, step, gaps):
     for name in ("x.wig.gz", "x.bg", "x.bw"):
         options = ReadOptions(bin_size=step, gaps=gaps, chrom_sizes=folder / "sizes")
         assert_holds(open_track(folder / name, options), c=(Bins(first * step, step, size), expected))
+
+
+@pytest.mark.parametrize("name", ["1", "chr", "sequence"])
+def test_chromosomes_named_like_numbers_or_headers(tmp_path, name):
+    text = "".join(f"{name}\t{start}\t{start + 5}\t7\n" for start in range(0, 20, 5))
+    assert_holds(opened(tmp_path, "x.txt", text), **{name: (Bins(0, 5), [7] * 4)})
+
+
+def test_each_chromosome_has_its_own_kind_of_wig_block(tmp_path):
+    text = "fixedStep chrom=a start=1 step=5\n1\n2\nvariableStep chrom=b span=5\n6 3\n16 4\n"
+    assert_holds(opened(tmp_path, "x.wig", text), a=(Bins(0, 5), [1, 2]), b=(Bins(5, 5), [3, NAN, 4]))
 
 
 def test_merged_bins_are_recognised_and_a_late_misfit_is_refused(tmp_path):
@@ -222,7 +240,7 @@ def test_sizes_of_another_genome_are_refused(tmp_path, sizes, message):
         contents(opened(tmp_path, "x.wig", WIG, chrom_sizes=tmp_path / "sizes"))
 
 
-@pytest.mark.parametrize("kept", [0.001, 0.3, 0.7])
+@pytest.mark.parametrize("kept", [0.001, 0.3, 0.7, 0.999])
 def test_cut_bigwig_is_refused(tmp_path, kept):
     whole = write_bigwig(
         tmp_path / "x.bw", {"a": 9000}, [("a", i, i + 1, i) for i in range(9000)]

@@ -21,7 +21,7 @@ def _number(text: np.ndarray, at: int, stop: int, point: int) -> float:
         at += 1
     whole, digits, before_point = 0, 0, -1
     for index in range(at, stop):
-        byte = np.int64(text[index])
+        byte = int(text[index])
         if ZERO <= byte <= NINE and digits < 18:
             whole = whole * 10 + (byte - ZERO)
             digits += 1

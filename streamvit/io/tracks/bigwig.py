@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,14 @@ _WINDOW = 1 << 17  # bases. Each interval in a window is a Python tuple for a mo
 @contextlib.contextmanager
 def open_bigwig(path: Path, options: ReadOptions) -> Iterator[Track]:
     library = require("pyBigWig", "genomics", "Reading bigWig")
+    _check_whole(path)
     with _reading(path):
         file = library.open(str(path.absolute()))  # so that no name is taken for a URL
     with contextlib.closing(file):
         with _reading(path):
             sizes = file.chroms()
 
-        def records(names: Any, per_base: bool) -> Iterator[Intervals]:
+        def records(names: Iterable[str], per_base: bool) -> Iterator[Intervals]:
             windows = _bases if per_base else _intervals
             with _reading(path):
                 for name in names:
@@ -42,7 +44,20 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, SystemError, UnicodeError) as error:
-        raise InputError(f"{path} is not a whole bigWig file. Copy or make it again.") from error
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is not a whole bigWig file. Copy or make it again.")
+
+
+def _check_whole(path: Path) -> None:
+    """libBigWig can crash on a file that is cut short. From version 4 a whole one ends as it begins."""
+    with path.open("rb") as file:
+        head = file.read(64)
+        file.seek(-4, os.SEEK_END)
+        if len(head) < 64 or (head[4] >= 4 and file.read() != head[:4]):
+            raise _damaged(path)
 
 
 def _windows(size: int) -> Iterator[tuple[int, int]]:

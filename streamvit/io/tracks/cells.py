@@ -10,7 +10,7 @@ import numpy as np
 from streamvit.errors import InputError
 from streamvit.io.tracks import spelling
 from streamvit.io.tracks.text import REMARK, Block, Text, quoted
-from streamvit.kernels.cells import ABSENT, NUMBER, OTHER, REPEATED, UNCLOSED, split_cells
+from streamvit.kernels.cells import ABSENT, NEWLINE, NUMBER, OTHER, REPEATED, UNCLOSED, split_cells
 
 LONGEST_CELL = 64  # bytes of a number or an observed word
 LARGEST_COORDINATE = 1 << 40
@@ -158,9 +158,10 @@ def split(
     if any(word in block.text for word in (b"#", b"track", b"browser")):
         remarks = [match.start() for match in _REMARK.finditer(block.text)]
     at, line = 0, block.line
+    room = min(max(1, _AT_ONCE // len(columns)), int(np.count_nonzero(text == NEWLINE)))
+    shape = (room, len(columns))
     while at < len(text):
-        shape = (max(1, _AT_ONCE // len(columns)), len(columns))
-        out = (np.empty((shape[0], 3), np.int32), np.empty((*shape, 2), np.int32))
+        out = (np.empty((room, 3), np.int32), np.empty((*shape, 2), np.int32))
         arrays = (*out, np.empty(shape), np.empty(shape, np.uint8))
         rows, at = split_cells(text, at, ord(separator), ord(point), slots, *arrays)
         cells = Cells(file, block.text, point, np.arange(line, line + rows), *(a[:rows] for a in arrays))

@@ -13,12 +13,15 @@ BIN_SIZE = 200
 
 def is_binarised(head: list[str], name: str) -> bool:
     """Whether a file that begins with these lines is one, rather than a table under a title."""
-    lines = [_fields(line) for line in head if line.strip()]
-    if len(lines) < 2 or len(lines[0]) != 2 or any(is_numeric(mark) or mark in MISSING for mark in lines[1]):
+    lines = [line for line in head[:20] if line.strip()]
+    named = "_binary" in name.lower()
+    if len(lines) < 3 or not (named or "\t" in lines[0]):
         return False
-    if "_binary" in name.lower():
-        return True
-    return len(lines) > 2 and len(lines[2]) == len(lines[1]) and set(lines[2]) <= set("012")
+    title, marks, *rows = map(_fields, lines)
+    if len(title) != 2 or any(is_numeric(mark) or mark in MISSING for mark in marks):
+        return False
+    calls = [is_numeric(row[0]) if named else set(row) <= set("012") for row in rows]
+    return 2 * sum(calls) >= len(calls)
 
 
 def read_binarised(file: Text) -> Track:
@@ -28,7 +31,8 @@ def read_binarised(file: Text) -> Track:
 
 
 def _fields(line: str) -> list[str]:
-    return [field.strip().strip('"') for field in line.strip().split("\t" if "\t" in line else None)]
+    separator = next((mark for mark in "\t;," if mark in line), None)
+    return [field.strip().strip('"') for field in line.strip().rstrip(";,").split(separator)]
 
 
 def _rows(file: Text, name: str, marks: int, skip: int) -> Iterator[Rows]:
@@ -54,10 +58,11 @@ def _any_width(file: Text, block: Block, marks: int) -> np.ndarray:
     from streamvit.io.tracks.cells import split
 
     parts = []
-    for cells in split(file, block, range(marks), " "):
+    spaced = Block(block.line, block.text.translate(bytes.maketrans(b";,", b"  ")))
+    for cells in split(file, spaced, range(marks), " "):
         cells = cells.where(cells.filled > 0)
         cells.refuse(cells.filled != marks, f"does not have {marks} values. Give one for each mark.")
-        known = np.isin(cells.plain, (0, 1, 2)).all(axis=1)
+        known = np.asarray(np.isin(cells.plain, (0, 1, 2)).all(axis=1))
         cells.refuse(~known, "has a value that is not 0 (absent), 1 (present) or 2 (missing). Correct it.")
         parts.append(cells.plain.astype(np.int8))
     return np.concatenate(parts)

@@ -11,6 +11,7 @@ from streamvit.io.source import Bins
 from streamvit.io.tracks.intervals import Intervals, Records, Rows
 
 SAMPLE = 10_000  # intervals that decide the bin size
+_SAMPLE_CELLS = 1 << 21  # or fewer, in a wide table
 _TELLING = 10  # fewer intervals than this, of unequal widths, can share a grid by chance
 _BLOCK = 1 << 20  # bytes
 
@@ -22,14 +23,16 @@ def find_step(records: Iterator[Records]) -> tuple[int, Iterator[Records]]:
     """
     ahead: list[Records] = []
     bounds: dict[str, list[np.ndarray]] = {}
-    wanted = SAMPLE
+    taken = 0
     for part in records:
         ahead.append(part)
-        if isinstance(part, Rows) or part.points:
-            break
-        bounds.setdefault(part.name, []).append(np.column_stack((part.starts[:wanted], part.ends[:wanted])))
-        wanted -= len(part.starts)
-        if wanted <= 0:
+        if isinstance(part, Rows) or (part.points and not part.step):
+            return 1, itertools.chain(ahead, records)
+        wanted = min(SAMPLE, _SAMPLE_CELLS // part.values[0].size) - taken
+        ends = part.starts + part.step if part.step else part.ends
+        bounds.setdefault(part.name, []).append(np.column_stack((part.starts[:wanted], ends[:wanted])))
+        taken += len(part.starts)
+        if len(part.starts) >= wanted:
             break
     chromosomes = [np.concatenate(parts) for parts in bounds.values()]
     return _common_width(chromosomes) if chromosomes else 1, itertools.chain(ahead, records)

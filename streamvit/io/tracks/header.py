@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from streamvit.io.tracks.spelling import MISSING, is_numeric
@@ -14,7 +15,9 @@ _ROLES = {
     "end": ("end", "chromend", "stop", "endpos", "binend"),
     "position": ("pos", "position", "bp"),
 }
+_NAME = re.compile(r"(?!#).*[^\W\d]")  # has a letter, and is not a spreadsheet's #DIV/0!
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(,\d+)?([eE][-+]?\d+)?\s*")
+_EMPTY = ' \t,;"'  # what a row of empty cells is made of
 
 Row = list[str]
 
@@ -35,7 +38,7 @@ def role(name: str) -> str | None:
 
 def find_header(file: Text, chosen: tuple[str, ...], words: tuple[str, ...]) -> Header | None:
     """None if the file has no rows. `chosen` are the names of columns, `words` a lower-case alphabet."""
-    lines = {n: line for n, line in enumerate(file.head) if not REMARK.match(line) and line.strip(' \t,;"')}
+    lines = {n: line for n, line in enumerate(file.head) if not REMARK.match(line) and line.strip(_EMPTY)}
     lines = {n: line for n, line in lines.items() if not re.fullmatch(r'"?sep=."?', line)}
     if not lines:
         return None
@@ -47,27 +50,33 @@ def find_header(file: Text, chosen: tuple[str, ...], words: tuple[str, ...]) -> 
     numeric = [_mostly_numeric([row[column] for row in later]) for column in range(width)]
 
     def is_named(row: Row) -> bool:
-        named = {name.casefold() for name in chosen if not name.isdigit()}
-        return any(cell.lower() not in words and (role(cell) or cell.casefold() in named) for cell in row)
+        """Whether a row names a coordinate or a chosen column, and is not data that happens to."""
+        wanted = {name.casefold() for name in chosen if not name.isdigit()}
+        return any(
+            (cell.casefold() in wanted or (width > 1 and role(cell)))
+            and cell.lower() not in words
+            and (len(whole) == 1 or all(other[column] != cell for other in later))
+            and (role(cell) in (None, "chromosome") or numeric[column] or len(whole) == 1)
+            for column, cell in enumerate(row[:width])
+        )
 
     if any(numeric):
-        first = _first_numbers(rows, numeric, later)
+        first = _first_numbers(rows, numeric, lambda row: is_named(row) or _counts_columns(row, later))
     else:
         first = _first_words(file, whole, words, named=is_named(next(iter(whole.values()))))
-    above = [row for n, row in rows.items() if n < first and len(row) >= width - 1]
-    remarks = [_split(line.replace("#", "", 1), separator) for line in file.head[:first] if "#" in line[:2]]
     sample = [row[:width] for n, row in whole.items() if n >= first]
-    named = [row for row in remarks[-1:] + above if is_named(row) and len(row) >= width - 1]
-    names = (
-        max(reversed(named), key=lambda row: sum(map(bool, row))) if named else above[-1] if above else None
-    )
-    if names is not None:
-        # R leaves the row names out of the header.
-        names = [""] * (width - len(names)) + names[:width]
-        if not named and any(row[c] and not names[c] for row in sample for c in range(1, width)):
-            names = None  # a title
-    # Rows of empty cells at the top of the data are missing observations.
-    while first and file.head[first - 1].strip() and not file.head[first - 1].strip(' \t,;"') and names:
+    above = [row for n, row in rows.items() if n < first]
+    remarks = [_split(line.replace("#", "", 1), separator) for line in file.head[:first] if "#" in line[:2]]
+    # R leaves the row names out of the header.
+    candidates = [
+        [""] * (width - len(row)) + row[:width] for row in remarks[-1:] + above if len(row) >= width - 1
+    ]
+    names = max(filter(is_named, reversed(candidates)), key=lambda row: sum(map(bool, row)), default=None)
+    if names is None and above and len(above[-1]) >= width - 1:
+        is_title = any(row[c] and not candidates[-1][c] for row in sample for c in range(1, width))
+        names = None if is_title else candidates[-1]
+    # Empty rows just under a header are part of the data.
+    while above and names and not file.head[first - 1].strip(_EMPTY):
         first -= 1
     return Header(separator, first, names, sample, numeric)
 
@@ -107,14 +116,14 @@ def _mostly_numeric(cells: list[str]) -> bool:
     return 2 * sum(map(is_numeric, present)) >= len(present)
 
 
-def _first_numbers(rows: dict[int, Row], numeric: list[bool], later: list[Row]) -> int:
+def _first_numbers(rows: dict[int, Row], numeric: list[bool], is_header: Callable[[Row], bool]) -> int:
     """The first line of data. A row with a slip in it counts, so that it is refused rather than skipped."""
     first = max(rows) + 1
     seen = None
     for n, row in rows.items():
         cells = [cell for cell, wanted in zip(row, numeric, strict=False) if wanted and cell]
-        numbers = [is_numeric(cell) or cell in MISSING or not re.search(r"[^\W\d]", cell) for cell in cells]
-        if not any(numbers) or any(map(role, row)) or _counts_columns(row, later):
+        numbers = [is_numeric(cell) or cell in MISSING or not _NAME.match(cell) for cell in cells]
+        if not any(numbers) or is_header(row):
             seen = None
         elif all(numbers) and len(row) >= len(numeric):
             return n if seen is None else seen
@@ -141,7 +150,9 @@ def _first_words(file: Text, rows: dict[int, Row], words: tuple[str, ...], named
         return next((n for n in known if n in [first, *others[:3]]), first)
     if not named and any(cell in rows[n] for n in others for cell in rows[first]):
         return first
-    if named or len(others) >= 4 * len({rows[n][0] for n in others}):
+    below = {rows[n][0] for n in others} - MISSING
+    letters = len(rows[first][0]) > 1 and all(len(word) == 1 for word in below)
+    if named or letters or len(others) >= 4 * len(below):
         return first + 1
     raise file.error(
         first + 1,

@@ -1,5 +1,6 @@
 """What every track format is parsed into, and the checks that they share."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -79,7 +80,9 @@ def in_order(records: Iterable[Records], origin: str) -> Iterator[Records]:
 def _check_name(name: str, seen: set[str], origin: str, line: int) -> None:
     if name in seen:
         problem = "comes back after another chromosome. Sort the file by chromosome and position."
-    elif not name or not name.isprintable() or "\N{REPLACEMENT CHARACTER}" in name:
+    elif seen and name.lower() in ("total", "sum"):
+        problem = "looks like a row of totals. Remove it."
+    elif not name or re.search("[\0-\x1f\N{REPLACEMENT CHARACTER}]", name):
         problem = "cannot be a chromosome's name. Use printable characters, and save the file as UTF-8."
     else:
         return

@@ -56,7 +56,7 @@ class TrackInput(Input):
         with open_bytes(self._path, self._options.threads) as stream:
             if not stream.head.startswith(BIGWIG_MAGIC):
                 self._stream = stream
-                yield _parse(Text(stream, self.origin), Path(self._path).name, self._options)
+                yield _parse(Text(stream), Path(self._path).name, self._options)
                 return
             if stream.compressed or self._piped:
                 raise InputError(
@@ -114,7 +114,7 @@ class TrackInput(Input):
 
         source = StreamSource(
             first.name,
-            bins(grid) if grid else ((part.values, part.starts) for part in records),
+            bins(grid) if grid else ((p.values, p.starts) for p in records if isinstance(p, Intervals)),
             options,
             origin=self.origin,
             fingerprint=fingerprint,
@@ -145,5 +145,6 @@ def _parse(file: Text, name: str, options: ReadOptions) -> Track:
     if is_wig(file.head):
         return read_wig(file)
     stem, suffix = os.path.splitext(name)
-    bedgraph = suffix.lower() in (".bedgraph", ".bdg", ".bg", ".bed", ".wig")
+    declared = any(line.startswith("track") and "type=bedgraph" in line.lower() for line in file.head)
+    bedgraph = declared or suffix.lower() in (".bedgraph", ".bdg", ".bg", ".bed", ".wig")
     return read_table(file, "stdin" if name == "-" else stem, bedgraph, options)

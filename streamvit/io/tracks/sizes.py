@@ -12,7 +12,7 @@ _ENTRY = re.compile(r'\s*"?([^\s",;]+)"?[\s,;]+"?([1-9]\d{0,12})(?:"|[\s;]|$)')
 def read_sizes(path: Path) -> dict[str, int]:
     sizes: dict[str, int] = {}
     with open_bytes(path) as stream:
-        file = Text(stream, stream.origin)
+        file = Text(stream)
         for block in file.blocks():
             for number, line in enumerate(block.text.decode().split("\n"), block.line):
                 if entry := _ENTRY.match(line):

@@ -4,9 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", ".", "-"]
-)
+MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", "."])
 
 _TIDY = str.maketrans({"\N{MINUS SIGN}": "-"} | dict.fromkeys("'\u2019\xa0\u202f", " "))
 _NUMERIC = re.compile(r"[-+(]?[$€£]?(?:[.,]?\d[\d., ]*(?:e[-+]?\d+)?|inf|infinity)[%)$€£]?", re.IGNORECASE)

@@ -35,7 +35,7 @@ def read_table(file: Text, stem: str, bedgraph: bool, options: ReadOptions) -> T
     header = find_header(file, options.columns, options.words)
     if header is None or not header.sample:
         return Track(iter(()))
-    roles = _roles(file, header, bedgraph)
+    roles = _roles(file, header, bedgraph, options.columns)
     observed = _observed(file, header, roles, options)
     words = not all(header.numeric[column] for column in observed) or _spelled_out(header, observed, options)
     if words and len(observed) > 1:
@@ -49,12 +49,12 @@ def read_table(file: Text, stem: str, bedgraph: bool, options: ReadOptions) -> T
     return Track(records, names if names and all(names) else None, bare="chromosome" not in roles)
 
 
-def _roles(file: Text, header: Header, bedgraph: bool) -> dict[str, int]:
+def _roles(file: Text, header: Header, bedgraph: bool, chosen: tuple[str, ...]) -> dict[str, int]:
     """The columns that hold coordinates."""
     roles: dict[str, int] = {}
     for column, name in enumerate(header.names or ()):
         found = role(name)
-        if found and (found == "chromosome" or header.numeric[column]):
+        if found and name not in chosen and (found == "chromosome" or header.numeric[column]):
             roles.setdefault(found, column)
     if "start" in roles:
         roles.pop("position", None)
@@ -76,14 +76,16 @@ def _roles(file: Text, header: Header, bedgraph: bool) -> dict[str, int]:
 
 def _unnamed_roles(header: Header) -> dict[str, int]:
     """Without a header, words and then numbers are a chromosome and a position, or a start and an end."""
-    if len(header.numeric) < 3 or header.numeric[0] or not header.numeric[1]:
+    width, sample = len(header.numeric), header.sample
+    if width < 3 or not header.numeric[1]:
         return {}
-    if not spelling.is_numeric(header.sample[0][1]) or len({row[0] for row in header.sample}) > max(
-        2, len(header.sample) - 1
-    ):
+    pairs = _pairs(header, 1, 2) if width > 3 else []
+    if header.numeric[0]:  # numbered chromosomes show only by intervals that follow on
+        joined = sum(a < b == c for (a, b), (c, _) in itertools.pairwise(pairs))
+        return dict(_BEDGRAPH) if 2 * joined > max(len(pairs), 2) else {}
+    if len(sample) > 2 and len({row[0] for row in sample}) == len(sample):  # the rows' names
         return {}
-    pairs = _pairs(header, 1, 2)
-    if len(header.numeric) > 3 and pairs and 2 * sum(end >= start for start, end in pairs) > len(pairs):
+    if 2 * sum(end >= start for start, end in pairs) > len(pairs):
         return dict(_BEDGRAPH)
     return {"chromosome": 0, "start": 1, "position": 1}
 

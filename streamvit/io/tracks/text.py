@@ -1,18 +1,22 @@
 """A text file as blocks of whole lines that know their line numbers."""
 
+import codecs
 import io
 import itertools
 import re
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamvit.errors import InputError
+from streamvit.io.compression import ByteStream
 
 LONGEST_LINE = 1 << 20
 HEAD_LINES = 1000
+_HEAD_BYTES = 1 << 20
 _BLOCK = 1 << 18
+_PLAIN_HEAD = re.compile(rb".*\n(?:[-+.\d][-+.,\deE \t]*\n){9}")
 # A spreadsheet's #N/A and a row called #1 are data.
 REMARK = re.compile(r'^(?:"?#(?!\d|[A-Z/0]+[!?]|N/A)|track +\w+=|track$|browser +[a-z]+ )', re.MULTILINE)
 
@@ -25,18 +29,23 @@ class Block(NamedTuple):
 class Text:
     """Reads a stream once. `head` has its first lines, for working out what it holds."""
 
-    def __init__(self, stream: BinaryIO, origin: str) -> None:
-        self.origin = origin
-        self._stream = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
-        self._blocks = self._read()
+    def __init__(self, stream: ByteStream) -> None:
+        self.origin = stream.origin
+        self._blocks = self._read(stream)
         self._start = b""
+        plain = None
         for block in self._blocks:
             self._start += block.text
-            if len(self._start) > LONGEST_LINE or self._start.count(b"\n") >= HEAD_LINES:
+            # A live pipe of plain numbers must not wait for a thousand of them.
+            plain = _PLAIN_HEAD.match(self._start) if stream.progress() is None else None
+            if plain or len(self._start) > _HEAD_BYTES or self._start.count(b"\n") >= HEAD_LINES:
                 break
-        if b"\0" in self._start:
-            raise InputError(f"{origin} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8).")
-        self.head = [line.decode() for line in self._start.split(b"\n", HEAD_LINES)[:-1]]
+        head = plain[0] if plain else self._start[: self._start.find(b"\n", _HEAD_BYTES) + 1 or None]
+        if b"\0" in head:
+            raise InputError(
+                f"{self.origin} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
+            )
+        self.head = [line.decode() for line in head.split(b"\n", HEAD_LINES)[:-1]]
 
     def blocks(self, skip: int = 0) -> Iterator[Block]:
         """Everything after the first `skip` lines of the head."""
@@ -46,19 +55,23 @@ class Text:
     def error(self, line: int, problem: str) -> InputError:
         return line_error(self.origin, line, problem)
 
-    def _read(self) -> Iterator[Block]:
-        line = 1
-        while text := self._stream.read(_BLOCK):
-            ending = self._stream.readline(LONGEST_LINE)
-            if len(ending) == LONGEST_LINE:
-                raise self.error(
-                    line + text.count("\n"),
-                    f"the line is longer than {LONGEST_LINE:,} characters. Put one observation on each line.",
-                )
-            text += ending
-            block = (text if text.endswith("\n") else text + "\n").encode()
-            yield Block(line, block)
-            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+    def _read(self, stream: ByteStream) -> Iterator[Block]:
+        """Whatever whole lines have arrived, so that a slow pipe is not kept waiting."""
+        utf8 = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
+        line, unended = 1, b""
+        while piece := stream.read1(_BLOCK):
+            text = unended + decoder.decode(piece).encode()
+            if len(text) > LONGEST_LINE and b"\n" not in text[: LONGEST_LINE + 1]:
+                problem = f"the line is longer than {LONGEST_LINE:,} bytes. Put one observation on each line."
+                raise self.error(line, problem)
+            end = text.rfind(b"\n") + 1
+            unended = text[end:]
+            if end:
+                yield Block(line, text[:end])
+                line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+        if last := unended + decoder.decode(b"", final=True).encode():
+            yield Block(line, last.removesuffix(b"\n") + b"\n")
 
 
 def line_error(origin: str, line: int, problem: str) -> InputError:
