@@ -92,6 +92,7 @@ def test_missing_data_is_never_part_of_a_match_that_can_avoid_it():
     assert found(GC, "NNN") == (0, 1, 0.0)
     scores = np.array([[np.nan], [-1], [0], [0], [np.nan]])
     assert found(HMM.from_scores([0], [[0]]), scores, 2) == (2, 4, 0.0)
+    assert found(HMM.from_scores([0], [[0]], [[-1, 0]]), [-1, -1, 0, 0, 1, 1], 2) == (4, 6, 0.0)
 
 
 def test_an_outlier_does_not_blur_the_rest():

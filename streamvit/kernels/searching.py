@@ -5,11 +5,16 @@ Scores are float64 multiples of UNIT, so their sums are exact. A block of n posi
 the one row serves all. Edge e goes from sources[e] to targets[e].
 """
 
+import functools
+
 import numpy as np
 
-from streamvit.kernels.compiled import inlined, kernel
+from streamvit.kernels.compiled import Kernel, inlined, kernel
 
 UNIT = 2.0**-32
+
+# Or numba would count references, atomically, to every array passed to `_carry` at every position.
+_uncounted = functools.partial(Kernel, _nrt=False)
 
 
 @inlined
@@ -31,7 +36,7 @@ def _carry(
     return other
 
 
-@kernel
+@_uncounted
 def staggered(
     scores: np.ndarray, kinds: np.ndarray, table: np.ndarray, sources: np.ndarray, targets: np.ndarray,
     start: np.ndarray, length: int, done: int, pair: np.ndarray, out: np.ndarray,
@@ -56,7 +61,7 @@ def staggered(
                 out[closed, j] = pair[side, j, closed % width]
 
 
-@kernel
+@_uncounted
 def pivoted(
     head: np.ndarray, head_kinds: np.ndarray, head_table: np.ndarray,
     tail: np.ndarray, tail_kinds: np.ndarray, tail_table: np.ndarray,

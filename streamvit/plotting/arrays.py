@@ -34,7 +34,8 @@ def array_pieces(
     lanes = np.array([legend.lane(label) for label in labels], np.int64)
     for label, color in zip(labels, named.colors or (), strict=False):
         legend.colors.setdefault(label, color)
-    legend.ordered |= bool(labels)
+    for label in labels:
+        legend.ranks.setdefault(label, len(legend.ranks))
 
     def lanes_of(count: int, position: int) -> np.ndarray:
         if count > (len(labels) or MAX_STATES):

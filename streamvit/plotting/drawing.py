@@ -1,7 +1,6 @@
 """From a profile to a figure: a lane per label, and the posterior below."""
 
 import heapq
-import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from streamvit.io.catalogue import natural_order
 from streamvit.io.sinks.palette import default_color
 from streamvit.plotting.pieces import Legend
 from streamvit.plotting.profile import Profile
@@ -16,6 +16,7 @@ from streamvit.plotting.profile import Profile
 INCHES = 10.0  # the figure's width; more pixels only make it sharper
 MOST_FILLED = 50  # beyond this many lanes they become the rows of an image
 FLOOR = 0.18  # the least height in its lane of a label that occurs at all
+LIGHTEST = 0.75  # paler colours, such as the white of a quiescent state, are darkened until they show
 INK, FAINT, PAPER = "#333333", "#888888", "#f3f3f3"
 FONT = 8
 
@@ -46,10 +47,9 @@ def draw(profile: Profile, legend: Legend, title: str, width: int) -> Figure:
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.tick_params(labelsize=FONT, colors=INK, length=2.5)
         axes.tick_params(bottom=axes is grid[-1])
-    if len(profile.sequences) == 1:
-        title = ", ".join(filter(None, [_shown(title, 60), _coordinates(grid[-1], profile)]))
-    else:
-        title = ", ".join(filter(None, [_shown(title, 60), _sequences(grid, profile)]))
+        axes.spines["bottom"].set_visible(axes is grid[-1])
+    place = _coordinates(grid[-1], profile) if len(profile.sequences) == 1 else _sequences(grid, profile)
+    title = f"{_shown(title, 60)}, {place}" if title else place
     grid[0].set_title(title, loc="left", fontsize=FONT + 1, color=INK, parse_math=False)
     return figure
 
@@ -60,22 +60,17 @@ def _shown(text: str, most: int = 28) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[len(text) - most // 2 + 1 :]}"
 
 
-def _natural(label: str) -> list[Any]:
-    return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", label))]
-
-
 def _lanes(legend: Legend, merge: int) -> tuple[list[str], np.ndarray, list[int]]:
     """Each lane's name and colour, and their order from the top."""
     names = list(legend.lanes)[:: 1 << merge]
-    order = list(range(len(names)))
-    if not legend.ordered and not merge:
-        order.sort(key=lambda lane: _natural(names[lane]))
+    keys = [(legend.ranks.get(name, len(legend.ranks)), natural_order(name)) for name in names]
+    order = sorted(range(len(names)), key=keys.__getitem__)
     colors = np.empty((len(names), 3))
     for row, lane in enumerate(order):
         color = (
             np.array(legend.colors.get(names[lane]) or default_color(row * (len(order) <= MOST_FILLED))) / 255
         )
-        colors[lane] = color * 0.75 / max(color.min(), 0.75)  # white would not show
+        colors[lane] = color * LIGHTEST / max(color @ [0.3, 0.59, 0.11], LIGHTEST)
     return [_shown(name) for name in names], colors, order
 
 
@@ -104,9 +99,10 @@ def _states(axes: Axes, profile: Profile, names: list[str], colors: np.ndarray, 
 def _posteriors(axes: Axes, profile: Profile, names: list[str], colors: np.ndarray, order: list[int]) -> None:
     edges, means, _, _ = profile.posteriors.columns(profile.extent)
     below = np.zeros(len(means))
-    for lane in reversed(order):
+    rising = np.argsort(profile.posteriors.totals, kind="stable")
+    for lane in rising:  # the commonest label is a pale backdrop, against which the others stand as peaks
         above = below + np.nan_to_num(means[:, lane])
-        _fill(axes, edges, below, above, colors[lane])
+        _fill(axes, edges, below, above, 0.75 + 0.25 * colors[lane] if lane == rising[-1] else colors[lane])
         below = above
     axes.set(ylim=(0, 1), yticks=[0, 0.5, 1])
 
@@ -140,15 +136,19 @@ def _coordinates(axes: Axes, profile: Profile) -> str:
 
 def _sequences(grid: np.ndarray, profile: Profile) -> str:
     """Name as many sequences as have room, the longest first, and say how many there are."""
-    longest = heapq.nlargest(200, profile.sequences.items(), key=lambda item: item[1][2] - item[1][1])
+    lengths = {name: last - first for name, (_, first, last) in profile.sequences.items()}
+    longest = heapq.nlargest(200, lengths, key=lengths.__getitem__)
     ticks: dict[float, str] = {}
     borders = set()
-    for name, (offset, first, last) in longest:
-        middle = offset + (last - first) / 2
-        if all(abs(middle - other) > profile.extent / 70 for other in ticks):
-            ticks[middle] = _shown(name, 16)
-        if last - first > profile.extent / 200:
-            borders |= {offset, offset + last - first}
+    for name in longest:
+        offset, length = profile.sequences[name][0], lengths[name]
+        wide = length > profile.extent / 200
+        if wide:
+            borders |= {offset, offset + length}
+        if wide or length >= lengths[longest[0]] / 4:
+            middle = offset + length / 2
+            if all(abs(middle - other) > profile.extent / 75 for other in ticks):
+                ticks[middle] = _shown(name, 16)
     for axes in grid:
         inner = sorted(borders - {0, profile.extent})
         axes.vlines(inner, 0, 1, transform=axes.get_xaxis_transform(), color=INK, linewidth=0.4)
@@ -158,4 +158,4 @@ def _sequences(grid: np.ndarray, profile: Profile) -> str:
     grid[-1].set_xlim(0, profile.extent)
     figure = grid[-1].figure
     figure.set_figheight(figure.get_figheight() + 0.06 * upright * max(map(len, ticks.values())))
-    return f"{len(profile.sequences):,} sequences, {profile.extent:,} in all"
+    return f"{len(profile.sequences):,} sequences, total length {profile.extent:,}"

@@ -74,8 +74,8 @@ def _read_result(
     for piece in _pieces(result, legend, regions, model, graph=False):
         if len(names) < 8:
             names[piece.name] = None
-        for profile in profiles:
-            profile.add_result(piece, origin, with_values)
+        for candidate in profiles:
+            candidate.add_result(piece, origin, with_values)
     profile = next((profile for profile in profiles if profile.sequences), None)
     if profile is not None and (profile.states or profile.curve):
         return profile
@@ -148,7 +148,8 @@ def _check_picture(picture: Path, force: bool) -> None:
         )
     if os.path.lexists(picture) and not force:
         raise OutputError(
-            f"{picture} already exists.\nChoose another name, or replace it with --force (force=True in Python)."
+            f"{picture} already exists.\n"
+            "Choose another name, or replace it with --force (force=True in Python)."
         )
 
 

@@ -26,7 +26,7 @@ class Legend:
 
     lanes: dict[str, int] = field(default_factory=dict)
     colors: dict[str, Color] = field(default_factory=dict)
-    ordered: bool = False  # whether that is the model's order, not just the order of appearance
+    ranks: dict[str, int] = field(default_factory=dict)  # the model's order, where it is known
     value_title: str = "posterior"
 
     def lane(self, label: str) -> int:

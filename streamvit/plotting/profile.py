@@ -67,7 +67,7 @@ class Histogram:
 
 
 class Profile:
-    """What lies in a region: each label's share, the mean posterior of each label, and one posterior's curve."""
+    """What lies in a region: each label's share and mean posterior, and one posterior's curve."""
 
     def __init__(self, region: Region, columns: int) -> None:
         self.region = region
@@ -101,6 +101,9 @@ class Profile:
             lanes = _ONE_LANE if piece.value_lanes is None else piece.value_lanes
             histogram.add(*self._placed(piece), np.zeros(len(piece.starts), np.int64), lanes, piece.values)
 
-    def _placed(self, piece: Piece) -> list[np.ndarray]:
+    def _placed(self, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
         offset, first, last = self.sequences[piece.name]
-        return [np.clip(ends, first, last) + (offset - first) for ends in (piece.starts, piece.stops)]
+        starts, stops = (
+            np.clip(ends, first, last) + (offset - first) for ends in (piece.starts, piece.stops)
+        )
+        return starts, stops

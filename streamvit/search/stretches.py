@@ -8,9 +8,9 @@ import numpy as np
 from streamvit.io.source import Source
 from streamvit.kernels.searching import pivoted, staggered
 from streamvit.model import HMM
-from streamvit.model.emissions import LogLikelihood
+from streamvit.model.emissions import Categorical, LogLikelihood
 from streamvit.resources import Resources
-from streamvit.trellis.evidence import log_likelihoods, moves, on_grid
+from streamvit.trellis.evidence import log_likelihoods, moves, observations, on_grid
 
 TILE_BYTES = 4 << 20
 
@@ -72,9 +72,13 @@ class Stretches:
         return out, tail
 
     def _missing(self, logs: np.ndarray, start: int, stop: int) -> np.ndarray:
-        if isinstance(self.model.emissions, LogLikelihood):  # where a row of zeros is a real observation
-            return np.isnan(self.source.read(start, stop)).reshape(stop - start, -1).all(axis=1)
-        return ~logs.any(axis=1)
+        """The positions with likelihood 1 in every state, except where that is a real observation's score."""
+        emissions, block = self.model.emissions, observations(self.model, self.source, start, stop)
+        if isinstance(emissions, Categorical):
+            return np.flatnonzero(emissions.tabulate(block).codes == emissions.symbols)
+        if isinstance(emissions, LogLikelihood):
+            logs = ~(np.isnan(block) | np.isin(block, emissions.missing)).reshape(logs.shape)
+        return np.flatnonzero(~logs.any(axis=1))
 
     def _follow(self, start: int, stop: int, pair: np.ndarray, out: np.ndarray) -> None:
         for at in range(start, stop, self.tile):

@@ -7,15 +7,15 @@ import numpy as np
 
 from streamvit.decoders.store import ColumnStore
 from streamvit.errors import ImpossibleSequence, InputError, PositionError, StreamvitError
+from streamvit.io.arrays import joined
 from streamvit.io.opening import as_source
 from streamvit.io.source import Source
 from streamvit.model import HMM
 from streamvit.resources import Resources, whole_number
 from streamvit.smoothing.window import Window
 from streamvit.trellis.evidence import NO_KINDS, log_likelihoods, moves
-
-_UNEXPLAINED = "the model gives every path probability 0 here.\nCheck the observation and the model's zeros."
-_UNENDED = "no path ends in a state that `end` allows.\nCheck that the sequence is whole, and `end`."
+from streamvit.trellis.outputs import shape_output
+from streamvit.trellis.problem import Problem
 
 
 class FixedLagSmoother:
@@ -57,7 +57,7 @@ class FixedLagSmoother:
             if start == 0 and gap is not None and model.distance is not None:
                 kinds[0], table = len(table), np.vstack([table, model.distance.scores(np.array([gap]))])
             if not window.take(rows[start:stop], kinds, table, rows[window.given - given :]):
-                self._refusal = ImpossibleSequence(window.seen, _UNEXPLAINED)
+                self._refusal = self._impossible(at_end=False)
                 raise self._refusal
         return rows[: window.given - given]
 
@@ -67,9 +67,12 @@ class FixedLagSmoother:
             raise self._refusal
         rows = self._window.close()
         if rows is None:
-            raise ImpossibleSequence(self._window.seen, _UNENDED)
+            raise self._impossible(at_end=True)
         self._refusal = StreamvitError("This smoother has finished. Make a new one for the next sequence.")
         return rows
+
+    def _impossible(self, at_end: bool) -> ImpossibleSequence:
+        return Problem(self.model, as_source([])).impossible(self._window.seen, at_end)
 
     def _gap_to(self, source: Source) -> int | None:
         """The distance from the last chunk to this one. Without coordinates, it carries on evenly."""
@@ -115,31 +118,17 @@ def lagged(
             end, given = min(stop, int(ends[index])), window.given
             part = slice(at - start, end - start)
             if end > at and not window.take(logs[part], kinds[part], table, logs[part]):
-                raise ImpossibleSequence(first + window.seen, _UNEXPLAINED, source.place(first + window.seen))
+                raise Problem(model, source).impossible(first + window.seen)
             blocks.append(logs[part][: window.given - given])
             if end < ends[index] and stop > start:
                 break
             if (rest := window.close()) is None:
-                raise ImpossibleSequence(
-                    end, _UNENDED, source.place(end if source.lengths is None else end - 1)
-                )
+                raise Problem(model, source).impossible(end, at_end=True)
             blocks.append(rest)
             earlier, index, first, at = earlier + float(window.score[0]), index + 1, end, end
             window.open()
         state.update(position=first + window.given, sequence=index, earlier=earlier)
         state.update(given=window.given, column=window.column, part=window.score.copy())
-        yield _as_output(model, blocks[0] if len(blocks) == 1 else np.concatenate(blocks), output)
+        yield shape_output(joined(blocks), output, model)
         source.release(state["position"])
     state["score"] = earlier
-
-
-def _as_output(model: HMM, rows: np.ndarray, output: str) -> np.ndarray:
-    if output == "probabilities":
-        return rows
-    states = rows.argmax(axis=1).astype(model.path_dtype)
-    if output == "states":
-        return states
-    labels = np.unique(model.labels, return_inverse=True)[1]
-    scored = np.empty(len(rows), [("state", model.path_dtype), ("probability", np.float64)])
-    scored["state"], scored["probability"] = states, (rows * (labels == labels[states, None])).sum(axis=1)
-    return scored

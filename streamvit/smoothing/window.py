@@ -100,9 +100,10 @@ class Window:
         slots = _slots(held)
         if slots > len(self._gains):
             if slots > 2 and slots * self._slot_bytes > self._memory:
+                needed = _slots(self.lag) * self._slot_bytes
                 raise StreamvitError(
-                    f"A lag of {self.lag:,} needs {(_slots(self.lag) * self._slot_bytes >> 19) + 1:,}M of memory "
-                    "for this model.\nRaise the memory limit, shorten the lag, or take the posterior without one."
+                    f"A lag of {self.lag:,} needs {needed:,} bytes of work space, and has {self._memory:,}.\n"
+                    "Raise the memory limit, shorten the lag, or take the posterior without one."
                 )
             self._filtered, self._emitted = _grown(self._filtered, slots), _grown(self._emitted, slots)
             self._gains = _grown(self._gains, slots)
