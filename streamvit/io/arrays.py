@@ -120,8 +120,8 @@ class ArraySource(Sliceable):
 class MemmapSource(ArraySource):
     """A user's np.memmap, whose pages are handed back once they have been read."""
 
-    def __init__(self, array: np.ndarray, mapping: mmap.mmap) -> None:
-        super().__init__(array)
+    def __init__(self, array: np.ndarray, mapping: mmap.mmap, origin: str) -> None:
+        super().__init__(array, origin=origin)
         self._mapping = mapping
         self._address = np.frombuffer(mapping, np.uint8).ctypes.data
 
@@ -141,10 +141,12 @@ def array_source(array: np.ndarray) -> ArraySource:
     owner: Any = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    # A copy-on-write map would lose the user's changes with its pages.
-    if isinstance(owner, np.memmap) and isinstance(owner.base, mmap.mmap) and owner.mode != "c":
-        return MemmapSource(np.asarray(array), owner.base)
-    return ArraySource(np.asarray(array))
+    if not isinstance(owner, np.memmap) or not isinstance(owner.base, mmap.mmap):
+        return ArraySource(np.asarray(array))
+    origin = str(owner.filename or "")
+    if owner.mode == "c":  # a copy-on-write map would lose the user's changes with its pages
+        return ArraySource(np.asarray(array), origin=origin)
+    return MemmapSource(np.asarray(array), owner.base, origin)
 
 
 class Excerpt(Source):

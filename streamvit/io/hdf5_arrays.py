@@ -154,6 +154,7 @@ def hdf5_source(dataset: Any, options: ReadOptions, what: str = "", cache: TileC
     what = what or f"{dataset.file.filename}, {dataset.name}"
     with _translated(what):
         values = _values(dataset, what, options)
+        values.origin = os.path.abspath(dataset.file.filename)
         values.name = str(dataset.name).lstrip("/")  # two datasets of one file must differ in fingerprint
         return described(
             values, dataset.attrs, what, lambda key: _values(dataset.file[key], what, options), cache

@@ -120,8 +120,8 @@ class TiledSource(Sliceable):
 
     def damaged(self, start: int, stop: int, cause: str) -> InputError:
         return InputError(
-            f"{self._what}, positions {start:,} to {self.reach(stop):,}: a chunk is damaged or cannot be read "
-            f"({cause}).\nCopy it or write it again."
+            f"{self._what}, positions {start:,} to {self.reach(stop):,}: "
+            f"a chunk is damaged or cannot be read ({cause}).\nCopy it or write it again."
         )
 
     def release(self, before: int) -> None:

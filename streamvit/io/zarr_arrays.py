@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import google_crc32c
@@ -147,7 +148,10 @@ def zarr_source(array: Any, options: ReadOptions, what: str = "", cache: TileCac
         top = folder if os.path.isdir(os.path.join(folder, key)) else os.path.dirname(folder)
         return _values(_open(os.path.join(top, key)), f"{what}, sites", options)
 
-    return described(_values(array, what, options), array.attrs, what, sites, cache)
+    values = _values(array, what, options)
+    values.origin = folder or ""
+    values.name = array.path or Path(folder or values.name).stem
+    return described(values, array.attrs, what, sites, cache)
 
 
 def _open(folder: str) -> Any:
