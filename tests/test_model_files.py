@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from streamvit.errors import ModelError, OutputError
-from streamvit.model import HMM, Power, example_models, files, load_model
+from streamvit.model import HMM, Power, example_models, files, json_format, load_model
 from streamvit.model.emissions import Categorical, Emission, Gaussian, LogLikelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Rounded rows")
@@ -137,6 +137,42 @@ def test_a_fault_names_the_file_and_the_place(content, message, written):
         load_model(written(content))
 
 
+def spoiled(value):
+    """Copies of a JSON value, each with one part of it swapped for something else."""
+    yield from [
+        None,
+        True,
+        -1,
+        1e300,
+        10**400,
+        float("nan"),
+        "",
+        "x",
+        [],
+        [[]],
+        [None],
+        {},
+        {"x": {}},
+        [value],
+    ]
+    if isinstance(value, dict):
+        for key in value:
+            yield from (value | {key: item} for item in spoiled(value[key]))
+    elif isinstance(value, list):
+        yield from ([item, *value[1:]] for item in spoiled(value[0]))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("model", list(models())[:5])
+def test_a_value_of_the_wrong_kind_gives_a_message_or_a_sound_model(model, written):
+    for document in spoiled(json.loads(json_format.render(model))):
+        try:
+            loaded = load_model(written(json.dumps(document)))
+        except ModelError:
+            continue
+        assert load_model(written(json_format.render(loaded))).fingerprint() == loaded.fingerprint()
+
+
 def test_a_huge_file_is_refused(written):
     path = written(GC)
     os.truncate(path, files.MAX_FILE_BYTES + 1)
@@ -154,7 +190,10 @@ def test_an_example_is_found_by_name_unless_a_file_has_it(written, tmp_path, mon
 
 
 def test_a_chromhmm_model_with_its_labels_and_colours(written):
-    labels, colors = written("E2\tActive TSS\r\n", "labels"), written("2\t0,0,9\n1\t255,0,0\n\n", "colors")
+    labels, colors = (
+        written("E2\tActive TSS\r\n", "labels"),
+        written('# ours\n2;0,0,9\n1\t"255,0,0"\n\n', "colors"),
+    )
     model = load_model(written(CHROMHMM), labels=labels, colors=colors)
     assert (model.states, model.labels) == (("E1", "E2"), ("E1", "Active TSS"))
     assert model.colors == ((255, 0, 0), (0, 0, 9))

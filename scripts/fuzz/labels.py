@@ -21,7 +21,7 @@ def look_up(path: Path) -> None:
 driver.fuzz(
     look_up,
     {
-        "labels": b"track name=x\nsequence\t0\t4\tone\nsequence\t4\t8\t.\nsequence\t8\t9\ttwo\nb\t0\t1\tone\n",
+        "labels": b"track a=b\nsequence\t0\t4\tone\nsequence\t4\t8\t.\nsequence\t8\t9\ttwo\nb\t0\t1\tone\n",
         "sheet": b'chrom,start,end,label\r\n1,0,5,"a, b"\r\n1,5,9,c\r\n',
         "letters": b">a\nxxxyy\nyyxx\n",
     },

@@ -129,7 +129,7 @@ class _Intervals(Labelling):
         super().__init__(path)
         self._codes = {".": UNKNOWN}
         with open_bytes(path) as stream:
-            for part in in_order(self._records(Text(stream, self.origin)), self.origin):
+            for part in in_order(self._records(Text(stream)), self.origin):
                 assert isinstance(part, Intervals)
                 kept = self._sequences.setdefault(part.name, Spooled(self._spool))
                 kept.write(kept.measure(), np.column_stack([part.starts, part.ends, part.values]))
@@ -201,8 +201,8 @@ def _layout(head: list[str]) -> tuple[int, str]:
     for index, line in enumerate(head):
         if REMARK.match(line):
             continue
-        if match := _COLUMN_NAMES.search(line):
-            return index + 1, match[1]
         if match := _COORDINATES.search(line):
             return 0, match[1]
+        if match := _COLUMN_NAMES.search(line):
+            return index + 1, match[1]
     return 0, "\t"

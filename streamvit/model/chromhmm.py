@@ -146,6 +146,11 @@ def _table(values: dict[Entry, float], kind: str, *axes: range) -> np.ndarray:
         ) from None
 
 
+def _unquoted(field: str) -> str:
+    """A spreadsheet puts quotes round a field with commas, such as a colour."""
+    return field[1:-1].replace('""', '"') if len(field) > 1 and field[0] == field[-1] == '"' else field
+
+
 def _words(entry: Entry) -> str:
     return " ".join(map(str, entry))
 
@@ -156,14 +161,17 @@ def _by_state(text: str, states: tuple[str, ...], convert: Callable[[str, str], 
     indexes |= {state: index for index, state in enumerate(states)}
     found: dict[int, Any] = {}
     for number, line in _lines(text):
-        state, *value = [field.strip() for field in line.split("\t" if "\t" in line else None, 1)]
-        if state not in indexes or not value:
+        if line.startswith("#"):
+            continue
+        fields = re.split("\t" if "\t" in line else "[ ,;]", line, maxsplit=1)
+        state, *rest = (_unquoted(field.strip()) for field in fields)
+        if state not in indexes or not rest:
             raise ModelError(
                 f"line {number:,} is {shown(line)}. Give a state from 1 to {len(states)}, a tab and a value."
             )
         if indexes[state] in found:
             raise ModelError(f"line {number:,}: state {state} is repeated. Keep one.")
-        found[indexes[state]] = convert(value[0], f"line {number:,}: the value")
+        found[indexes[state]] = convert(rest[0], f"line {number:,}: the value")
     if not found:
         raise ModelError("the file is empty. Give a state, a tab and a value on each line.")
     return found

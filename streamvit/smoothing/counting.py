@@ -19,7 +19,7 @@ from streamvit.trellis.evidence import gaps_before, observations
 
 MAX_NEW_STATES = 1_000  # a model made from nothing is dense
 
-_CELLS = 1 << 20  # positions times states in a block
+_CELLS = 1 << 20  # weights or counts for one block
 _NO_STATE = -2  # for a label that the model does not have
 _ROUNDS, _SETTLED = 500, 1e-10  # of the search for one step's transitions, given the moves over gaps
 
@@ -106,7 +106,8 @@ class _Counts:
 
         by_code = np.append(_states_of(labelling.labels, model), UNKNOWN)
         last, labelled = UNKNOWN, False
-        for source, start, codes in _blocks(labelling, sources, max(1, _CELLS // model.k)):
+        width = len(self._pairs) if model.distance else model.k  # each position may have a gap of its own
+        for source, start, codes in _blocks(labelling, sources, max(1, _CELLS // width)):
             states = by_code[codes]
             if (states == _NO_STATE).any():
                 index = int(np.argmax(states == _NO_STATE))
