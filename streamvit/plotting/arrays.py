@@ -31,11 +31,7 @@ def array_pieces(
         )
     named = model or source.description
     labels = named.labels or source.description.states
-    lanes = np.array([legend.lane(label) for label in labels], np.int64)
-    for label, color in zip(labels, named.colors or (), strict=False):
-        legend.colors.setdefault(label, color)
-    for label in labels:
-        legend.ranks.setdefault(label, len(legend.ranks))
+    lanes = legend.adopt(labels, named.colors)
 
     def lanes_of(count: int, position: int) -> np.ndarray:
         if count > (len(labels) or MAX_STATES):

@@ -44,7 +44,7 @@ def plot(
     picture    a .png, .svg or .pdf to write; an existing one is replaced only with `force`
     region     a sequence's name, or a part such as "chr1:1-2,000,000", counted from 1 and inclusive
     posterior  probabilities to draw below the states, in any of the same forms
-    model      names and colours the states of arrays that do not say
+    model      gives the states its labels, colours and order
     width      in pixels
     """
     if whole_number("width", width) not in WIDTHS:
@@ -55,6 +55,8 @@ def plot(
     from streamvit.plotting.drawing import draw
 
     legend = Legend()
+    if model is not None:
+        legend.adopt(model.labels, model.colors)
     profile = _read_result(result, legend, region, model, width * 2 // 3, with_values=posterior is None)
     if posterior is not None:
         _read_posterior(posterior, legend, profile, model)

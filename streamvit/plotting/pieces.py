@@ -1,6 +1,6 @@
 """The one form in which every kind of result reaches the picture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +31,14 @@ class Legend:
 
     def lane(self, label: str) -> int:
         return self.lanes.setdefault(label, len(self.lanes))
+
+    def adopt(self, labels: Sequence[str], colors: Sequence[Color] | None) -> np.ndarray:
+        """Learn a model's order and colours, given per state, and return each state's lane."""
+        for state, label in enumerate(labels):
+            self.ranks.setdefault(label, len(self.ranks))
+            if colors is not None and state < len(colors):
+                self.colors.setdefault(label, colors[state])
+        return np.array([self.lane(label) for label in labels], np.int64)
 
 
 Pieces = Iterator[Piece]
