@@ -50,7 +50,8 @@ class Categorical(BuiltIn):
         self.probabilities = None if probabilities is None else _distributions(probabilities)
         self.scores = None if scores is None else _scores(scores)
         logs = _scores(scores) if self.probabilities is None else checks.logs(self.probabilities)
-        self.k, self.symbols = logs.shape
+        self.k = len(logs)
+        self.symbols: int = logs.shape[1]
         self._rows = np.ascontiguousarray(np.vstack([logs.T, np.zeros(len(logs))]))
         self._complete_rows = self._rows[:-1].copy() if self.symbols in _FULL_TABLES else self._rows
         super().__init__(missing)
