@@ -104,6 +104,7 @@ reading = together(
         type=click.Choice(["missing", "zero"]),
         help="What a track means where it has no value.",
     ),
+    click.option("--sites", is_flag=True, help="Observe each record of a track once, at its own coordinate."),
     click.option(
         "--bin-size",
         type=Count(),

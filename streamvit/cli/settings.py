@@ -39,6 +39,7 @@ class Settings:
     sequences: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     gaps: str | None = None
+    sites: bool = False
     bin_size: int | None = None
     chrom_sizes: Path | None = None
     tracks: tuple[Path, ...] = ()
@@ -68,6 +69,7 @@ class Settings:
             sequences=self.sequences,
             columns=self.columns,
             gaps=self.gaps,
+            sites=self.sites,
             bin_size=self.bin_size,
             chrom_sizes=self.chrom_sizes,
         )
