@@ -15,8 +15,8 @@ from streamvit.io.source import Source
 from streamvit.model import HMM
 from streamvit.model.emissions import Emission
 from streamvit.resources import Resources
-from streamvit.smoothing import training
 from streamvit.smoothing.survey import Survey
+from streamvit.smoothing.training import fit, fitted
 
 MOST_STATES = 1000
 _SCALES = ((1, 0.9), (8, 0.95), (128, 0.995))  # a window's width, and the chance of staying that suits it
@@ -74,7 +74,7 @@ def _starts(blank: Any, sample: np.ndarray, random: np.random.Generator) -> Iter
 def _trial(model: HMM, sample: np.ndarray) -> tuple[float, HMM]:
     """Train the emissions alone. Pseudocounts keep possible whatever the sample happens to lack."""
     state: dict[str, Any] = {}
-    for _ in training.fit(
+    for _ in fit(
         model,
         lambda: [as_source(sample)],
         state,
@@ -85,7 +85,7 @@ def _trial(model: HMM, sample: np.ndarray) -> tuple[float, HMM]:
         fixed=frozenset({"start", "transitions"}),
     ):
         pass
-    return state["log_likelihoods"][-1], training.fitted(model, state)
+    return state["log_likelihoods"][-1], fitted(model, state)
 
 
 def _features(blank: Any, sample: np.ndarray) -> np.ndarray:
