@@ -1,4 +1,4 @@
-"""Fuzz the labels of `fit --labels`, as far as looking each position up."""
+"""Fuzz the BED labels of `fit --labels`, as far as looking each position up."""
 
 from pathlib import Path
 
@@ -10,6 +10,8 @@ with driver.instrumented():
 
 
 def look_up(path: Path) -> None:
+    if path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b">", b";")):
+        return  # FASTA has a target of its own
     labelling = read_labels(path)
     for source, name in labelling.pair([as_source("ACGTACGTA")]):
         for start in 0, 3, 6:
@@ -23,6 +25,5 @@ driver.fuzz(
     {
         "labels": b"track a=b\nsequence\t0\t4\tone\nsequence\t4\t8\t.\nsequence\t8\t9\ttwo\nb\t0\t1\tone\n",
         "sheet": b'chrom,start,end,label\r\n1,0,5,"a, b"\r\n1,5,9,c\r\n',
-        "letters": b">a\nxxxyy\nyyxx\n",
     },
 )

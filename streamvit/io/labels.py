@@ -27,6 +27,7 @@ MAX_LABELS = 65_000
 
 _LETTERS_AT_ONCE = 1 << 20
 _INTERVALS_AT_ONCE = 1 << 14
+_UNREADABLE = re.compile("[\x00-\x1f\x7f\N{REPLACEMENT CHARACTER}]")
 _COLUMN_NAMES = re.compile(r'start\w{0,20}"?([\t,; ]) *"?\w{0,20}(end|stop)', re.IGNORECASE)
 _COORDINATES = re.compile(r'([\t,; ]) *"?[0-9]{1,18}"?\1 *"?[0-9]')
 
@@ -187,7 +188,7 @@ class _Intervals(Labelling):
         for row, label in zip(firsts, labels, strict=True):
             if label in self._codes:
                 continue
-            if not label or not label.isprintable() or "\N{REPLACEMENT CHARACTER}" in label:
+            if not label or _UNREADABLE.search(label):
                 raise cells.error(row, f"{quoted(label)} cannot be a label. Use printable UTF-8 text.")
             if len(self.labels) == MAX_LABELS:
                 raise cells.error(row, f"there are over {MAX_LABELS:,} labels. Use one for each state.")
