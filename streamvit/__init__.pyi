@@ -10,7 +10,7 @@ from .api.results import Fitted as Fitted
 from .api.results import Posterior as Posterior
 from .api.results import Sample as Sample
 from .api.training import fit as fit
-from .decoders.online import OnlineDecoder as OnlineDecoder
+from .decoders.streaming import OnlineDecoder as OnlineDecoder
 from .errors import BadObservation as BadObservation
 from .errors import ImpossibleSequence as ImpossibleSequence
 from .errors import InputError as InputError

@@ -4,7 +4,7 @@ import os
 import tempfile
 import zlib
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,39 @@ class Record(NamedTuple):
     stop: int
     column: np.ndarray
     ancestors: np.ndarray
+
+
+class Ledger:
+    """Records by level of recursion, counted in a run's state. With no store, the state also holds them,
+    which suits a recursion that needs only the last two of each level.
+    """
+
+    def __init__(self, state: dict[str, Any], store: "ColumnStore | None" = None) -> None:
+        self._store = store
+        self._counts: dict[str, int] = state.setdefault("counts", {})
+        self._records: dict[str, list] = state.setdefault("records", {})
+
+    def count(self, level: int) -> int:
+        return self._counts.get(str(level), 0)
+
+    def append(self, level: int, record: Record) -> int:
+        """Returns the level's new count."""
+        index = self.count(level)
+        if self._store is None:
+            self._records[f"{level} {index % 2}"] = list(record)
+        else:
+            self._level(self._store, level).put(index, record)
+        self._counts[str(level)] = index + 1
+        return index + 1
+
+    def get(self, level: int, index: int, k: int) -> Record:
+        if self._store is None:
+            return Record(*self._records[f"{level} {index % 2}"])
+        return self._level(self._store, level).get(index, k)
+
+    @staticmethod
+    def _level(store: "ColumnStore", level: int) -> "ColumnStore":
+        return store.nested(str(level)) if level else store
 
 
 class ColumnStore:

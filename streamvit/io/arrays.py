@@ -55,10 +55,6 @@ class Sliceable(Source):
 
     description = Description()  # what the attributes say, for an array in one of our stores
 
-    def arrived(self, stop: int) -> int:
-        """`reach`, but only as far as can be read without waiting for more input."""
-        return self.reach(stop)
-
     def __len__(self) -> int:
         return self.measure()
 

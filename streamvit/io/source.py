@@ -51,6 +51,10 @@ class Source(ABC):
         assert self.length is not None
         return min(stop, self.length)
 
+    def arrived(self, stop: int) -> int:
+        """`reach`, but only as far as can be read without waiting for more input."""
+        return self.reach(stop)
+
     def measure(self) -> int:
         """The length. A forward-only input reads to its end, spooling what has not been released."""
         return self.reach(1 << 62)

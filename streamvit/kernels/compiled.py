@@ -27,11 +27,10 @@ log = logging.getLogger("streamvit.compile")
 _compiling = threading.RLock()
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., Any], **options: Any) -> Any:
     """A helper for kernels to call. It must be a module global: closing over it defeats the cache."""
-    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(
-        function
-    )
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, error_model="numpy", **bare, **options)(function)
 
 
 class Kernel:

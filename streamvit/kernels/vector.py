@@ -52,6 +52,7 @@ def _instruction(define: Callable[..., Any]) -> Any:
         2: lambda _, a, b: typed(_, a, b),
         3: lambda _, a, b, c: typed(_, a, b, c),
         4: lambda _, a, b, c, d: typed(_, a, b, c, d),
+        5: lambda _, a, b, c, d, e: typed(_, a, b, c, d, e),
     }
     return intrinsic(prefer_literal=True)(by_arity[define.__code__.co_argcount])
 
@@ -201,6 +202,28 @@ def store_words(array: Any, index: Any, stride: Any, vector: Any) -> Any:
     return types.void, emit
 
 
+@_instruction
+def transpose(source: Any, first: Any, target: Any, index: Any, stride: Any) -> Any:
+    """Write eight vectors that lie end to end in `source` as eight values per lane, at index + lane * stride."""
+
+    def emit(context: Any, builder: Any, data: Any, i: Any, out: Any, j: Any, step: Any) -> Any:
+        eight = ir.VectorType(context.get_data_type(source.dtype), 8)
+        start = _address(context, builder, source, data, i, eight)
+        for group in range(LANES // 8):
+            rows = [builder.load(builder.gep(start, [I64(row * LANES // 8 + group)]), align=8) for row in range(8)]
+            for _ in range(3):
+                rows = [
+                    _shuffle(builder, rows[row], rows[row + 4], [half + x // 2 + 8 * (x % 2) for x in range(8)])
+                    for row in range(4)
+                    for half in (0, 4)
+                ]
+            for row in rows:
+                builder.store(row, _address(context, builder, target, out, j, eight), align=8)
+                j = builder.add(j, step)
+
+    return types.void, emit
+
+
 def _gather(context: Any, builder: Any, array: Any, data: Any, base: Any, which: Any) -> Any:
     element = context.get_data_type(array.dtype)
     x = ir.Constant(Vector(_wide(array.dtype)).llvm, ir.Undefined)
@@ -302,6 +325,18 @@ def largest(vector: Any) -> Any:
 
 
 @_instruction
+def total_of(vector: Any) -> Any:
+    """The sum of a vector of floats, in any order."""
+
+    def emit(_: Any, builder: Any, x: Any) -> Any:
+        while (half := x.type.count // 2) > 0:
+            x = builder.fadd(_shuffle(builder, x, x, range(half)), _shuffle(builder, x, x, range(half, 2 * half)))
+        return builder.extract_element(x, I32(0))
+
+    return types.float64, emit
+
+
+@_instruction
 def push_bits(word: Any, vector: Any, count: Any) -> Any:
     """Shift `word` down by `count` bits, with the low bits of `vector` entering at the top."""
     return word, lambda c, b, x, y, n: _call(
@@ -328,6 +363,12 @@ def to_integers(vector: Any) -> Any:
     """Whole floats within range, as int64."""
     result = Vector(types.int64, vector.width)
     return result, lambda _, builder, x: builder.fptosi(x, result.llvm)
+
+
+@_instruction
+def to_floats(vector: Any) -> Any:
+    result = Vector(types.float64, vector.width)
+    return result, lambda _, builder, x: builder.sitofp(x, result.llvm)
 
 
 @_instruction

@@ -14,7 +14,7 @@ from streamvit.kernels.vector import LANES
 from streamvit.model import HMM
 
 TILE_CELLS = 1 << 16  # log-likelihoods computed at a time, so that they stay in the cache
-NO_KINDS = np.empty(0, np.uint32)
+NO_KINDS, NO_CODES = np.empty(0, np.uint32), np.empty(0, np.uint8)
 Evaluate = Callable[[np.ndarray], np.ndarray]
 
 
@@ -34,6 +34,11 @@ def padded(k: int) -> int:
     return -(-k // GROUP) * GROUP
 
 
+def table_size(codes: int) -> int:
+    """The row length for a table that lanes look up: each length is a kernel of its own."""
+    return next(size for size in (8, 16, 32, 256) if size >= codes)
+
+
 class Levelled(NamedTuple):
     """Log-likelihoods with each row's best taken out, as `kernels.tiles.level` does it."""
 
@@ -42,12 +47,12 @@ class Levelled(NamedTuple):
     widest: float
 
 
-def level_rows(rows: np.ndarray, relative: bool, floor: float = -np.inf) -> Levelled:
+def level_rows(rows: np.ndarray, relative: bool) -> Levelled:
     n, k = rows.shape
     tile = np.zeros((k, -(-n // LANES) * LANES))
     tile[:, :n] = rows.T
     out, best = np.empty((tile.shape[1] // LANES, k, LANES)), np.empty(tile.shape[1])
-    widest = _level(tile, relative, floor, out, best)
+    widest = _level(tile, relative, -np.inf, out, best)
     result = aligned((len(out), LANES, padded(k)), -np.inf)
     result[:, :, :k] = out.swapaxes(1, 2)
     return Levelled(result.reshape(-1, padded(k))[:n], best[:n], widest)
@@ -97,14 +102,14 @@ class Evidence:
         """Whether lanes can look the likelihoods up themselves."""
         return self.table is not None and self.values.dtype == np.uint8
 
-    def levelled(self, floor: float = -np.inf) -> Levelled:
+    def levelled(self) -> Levelled:
         """The table, or without one a row per position."""
         if self.table is None:
-            return level_rows(self.rows(), self.relative, floor)
+            return level_rows(self.rows(), self.relative)
         cache = derived(self.table)
-        if (self.relative, floor) not in cache:
-            cache[self.relative, floor] = level_rows(self.table, self.relative, floor)
-        return cache[self.relative, floor]
+        if (Levelled, self.relative) not in cache:
+            cache[Levelled, self.relative] = level_rows(self.table, self.relative)
+        return cache[Levelled, self.relative]
 
     def by_lane(self, out: np.ndarray, best: np.ndarray, relative: bool, floor: float = -np.inf) -> float:
         """Level the block into `out`, (steps, k, LANES), and `best`. Returns the widest result.

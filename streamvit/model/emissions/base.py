@@ -24,6 +24,8 @@ class Emission(ABC):
     """
 
     k: int | None = None  # the number of states, where the parameters tell
+    width: int | None = None  # the features in an observation, where the parameters tell
+    symbols: int | None = None  # the number of values, if they are so few that every block is tabled
     columns: tuple[str, ...] | None = None  # feature names, matched to an input that names its own
     relative: bool = True  # whether a position's best log-likelihood is taken out before rounding
 
