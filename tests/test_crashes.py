@@ -104,7 +104,7 @@ def test_a_power_cut_at_every_step(suffix, tmp_path, monkeypatch, caplog):
             caplog.clear()
             case.check()
             # Whatever a state points to was synced first. Only a finished result can have moved away.
-            assert "damaged" not in caplog.text or b'"stamp"' in repr(image).encode()
+            assert "WARNING" not in caplog.text or '"stamp"' in repr(image)
 
 
 def killed_at(step, work):

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from streamvit.errors import StreamvitError
 from streamvit.io.compression import is_pipe, open_bytes
 from streamvit.io.fingerprints import combined, stamp
 from streamvit.io.source import Input, ReadOptions, Source
 from streamvit.jobs.inputs import Observed, files_read, open_tracks, reading_identity
-from streamvit.jobs.job import CHECKPOINT_EVERY, Job, Mark, open_job
+from streamvit.jobs.job import Job, JobOptions, Mark, open_job
 from streamvit.jobs.progress import Progress
 from streamvit.jobs.signals import interruptible
 from streamvit.model import HMM, load_model
@@ -37,12 +37,9 @@ def run_fit(
     exposures: Sequence[Path] = (),
     exposure: bool = False,
     resources: Resources = Resources(),  # noqa: B008
-    checkpoint_dir: Path | None = None,
-    checkpoint_every: float = CHECKPOINT_EVERY,
-    force: bool = False,
     protected: Sequence[Path] = (),
-    on_progress: Callable[[Progress], None] | None = None,
     on_iteration: Callable[[int, float], None] | None = None,
+    **options: Unpack[JobOptions],
 ) -> tuple[HMM, list[float]]:
     """Fit a model, or one of an emission type from nothing, and return it with each log-likelihood.
 
@@ -61,19 +58,10 @@ def run_fit(
     exposure = exposure or bool(exposures)
     recipe = _Recipe(model, states, labels, seed, iterations, tolerance, pseudocount, fixed, exposure)
     files = [path for observed in inputs for path in files_read(observed)]
+    files += files_read(exposures, labels, read.chrom_sizes)
 
     def work() -> tuple[HMM, list[float]]:
-        with (
-            open_job(
-                out,
-                checkpoint_dir=checkpoint_dir,
-                checkpoint_every=checkpoint_every,
-                force=force,
-                protected=[*protected, *files, *files_read(exposures, labels, read.chrom_sizes)],
-                on_progress=on_progress,
-            ) as job,
-            ExitStack() as copies,
-        ):
+        with open_job(out, [*protected, *files], **options) as job, ExitStack() as copies:
             fit = _Fit(recipe, job, resources, on_iteration)
             for number, observed in enumerate(inputs):
                 fit.add(observed, exposures[number % len(exposures)] if exposures else None, read, copies)
@@ -196,7 +184,12 @@ class _Fit:
         def progress() -> Progress:
             done, position = len(state["log_likelihoods"]), state["position"]
             return Progress(
-                "", f"iteration {done + 1}", position, None, done / (recipe.iterations or 1), position
+                "",
+                f"iteration {min(done + 1, recipe.iterations)}",
+                position,
+                None,
+                done / (recipe.iterations or 1),
+                position,
             )
 
         told = len(state.get("log_likelihoods", ()))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from streamvit.errors import (
     DamagedWork,
@@ -37,6 +37,15 @@ Mark = dict[str, Any]
 Fingerprint = Callable[[], str | None]
 Record = dict[str, Any]
 Attempt = Callable[[Mark | None], tuple[Path | None, Any]]
+
+
+class JobOptions(TypedDict, total=False):
+    """The keywords that callers pass on to `open_job`."""
+
+    checkpoint_dir: Path | None
+    checkpoint_every: float
+    force: bool
+    on_progress: Callable[[Progress], None] | None  # at most ten times a second, from the job's own thread
 
 
 class Job:
@@ -211,11 +220,11 @@ class DurableJob(Job):
 @contextmanager
 def open_job(
     out: Path | None,
+    protected: Sequence[Path],
     *,
     checkpoint_dir: Path | None = None,
     checkpoint_every: float = CHECKPOINT_EVERY,
     force: bool = False,
-    protected: Sequence[Path] = (),
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Iterator[Job]:
     """Claim OUT for the length of a `with` block. `protected` lists the files that the job reads."""

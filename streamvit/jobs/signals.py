@@ -15,7 +15,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
-GRACE = 1.4  # seconds that the work has to save itself
+GRACE = 1.2  # seconds that the work has to save itself
 POLL = 0.05
 
 _received: contextvars.ContextVar[list[int]] = contextvars.ContextVar("received")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from streamvit.io.sinks import Content, make_sink, output_format
 from streamvit.io.source import Input, ReadOptions, Source
 from streamvit.io.streams import StreamSource
 from streamvit.jobs.inputs import Observed, OneSource, files_read, open_tracks, reading_identity
-from streamvit.jobs.job import CHECKPOINT_EVERY, open_job
-from streamvit.jobs.progress import Progress, Summary
+from streamvit.jobs.job import JobOptions, open_job
+from streamvit.jobs.progress import Summary
 from streamvit.jobs.runner import Run, write_output
 from streamvit.jobs.signals import interruptible
 from streamvit.model import HMM
@@ -61,30 +61,21 @@ def run_task(
     out: Path | None,
     *,
     resources: Resources = Resources(),  # noqa: B008
-    checkpoint_dir: Path | None = None,
-    checkpoint_every: float = CHECKPOINT_EVERY,
-    force: bool = False,
     protected: Sequence[Path] = (),
-    on_progress: Callable[[Progress], None] | None = None,
+    **options: Unpack[JobOptions],
 ) -> Summary:
     """Write a task's result to `out`, or as BED to standard output, carrying on from any saved work.
 
     Several paths are tracks observed at once. `protected` names further files, such as the model's, that
-    `out` must not replace. `on_progress` is called at most ten times a second, from the job's own thread.
+    `out` must not replace.
     """
 
     def work() -> Summary:
         content = _content(task, output_format(out))
         make_sink(out, content, None, resources.io_memory // 2)  # a wrong format is refused before any work
         run = _run(task, content.kind, resources)
-        with open_job(
-            out,
-            checkpoint_dir=checkpoint_dir,
-            checkpoint_every=checkpoint_every,
-            force=force,
-            protected=[*protected, *files_read(inputs, task.exposure, task.read.chrom_sizes)],
-            on_progress=on_progress,
-        ) as job:
+        files = files_read(inputs, task.exposure, task.read.chrom_sizes)
+        with open_job(out, [*protected, *files], **options) as job:
             if task.command == "sample":
                 input = _sample(task, out, resources)
             else:
