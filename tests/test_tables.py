@@ -151,6 +151,7 @@ def test_words_that_look_like_numbers(tmp_path):
         ("chrom,pos,x\na,1,1\na,,1\n", {}, "line 3: '' is not a coordinate"),
         ("sky\nsun\nrain\n", {}, "line 1: 'sky' could be a header"),
         (CLEAN, {"columns": ("c",)}, r"no column 'c'.*1 \('a'\), 2 \('b'\)"),
+        ("chr;start;end;x\na;0;1.000;5\n", {}, "line 2: .*could be in thousands"),
         ("chrom,pos\na,1\n", {}, "only coordinates"),
     ],
 )

@@ -93,6 +93,10 @@ class Cells:
                 f"{quoted(self.cell(row, slot))} is not a coordinate. "
                 f"Give a whole number from {least} to {LARGEST_COORDINATE:,}.",
             )
+        starts, stops = self.spans[:, slot].T
+        marks = np.frombuffer(self.text, np.uint8)[np.maximum(starts, stops - 4)]
+        doubtful = (marks == ord(self.point)) & (values < 1000) & (values > 0)
+        self.refuse(doubtful, "has a coordinate that could be in thousands. Write it with digits only.")
         return values.astype(np.int64)
 
     def words(self, slot: int) -> np.ndarray:
@@ -116,7 +120,7 @@ class Cells:
         width = int(sizes.max(initial=1))
         if width > LONGEST_CELL:
             row = rows[np.argmax(sizes > LONGEST_CELL)]
-            problem = f"is longer than {LONGEST_CELL} bytes. Choose the columns to observe with --columns."
+            problem = f"is longer than {LONGEST_CELL} bytes. Choose the columns to observe with --column."
             raise self.error(row, f"{quoted(self.cell(row, slot))} {problem}")
         padded = np.frombuffer(self.text + bytes(width), np.uint8)
         letters = np.lib.stride_tricks.sliding_window_view(padded, width)[starts]

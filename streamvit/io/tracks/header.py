@@ -157,5 +157,5 @@ def _first_words(file: Text, rows: dict[int, Row], words: tuple[str, ...], named
     raise file.error(
         first + 1,
         f"{quoted(rows[first][0])} could be a header or an observation. "
-        "Put a header on the first line and name the column with --columns.",
+        "Put a header on the first line and name the column with --column.",
     )

@@ -41,7 +41,7 @@ def read_table(file: Text, stem: str, bedgraph: bool, options: ReadOptions) -> T
     if words and len(observed) > 1:
         raise InputError(
             f"{file.origin} has several columns, and words among them: {_describe(header, observed)}. "
-            "Choose one column of words, or columns of numbers, with --columns."
+            "Choose one column of words, or columns of numbers, with --column."
         )
     plan = _Plan(observed, roles, words, 0 if bedgraph else _counted_from(header, roles))
     names = tuple(header.names[column] for column in observed) if header.names else ()
