@@ -20,7 +20,13 @@ from streamvit.resources import Resources
 from streamvit.trellis.problem import PackedProblem, State, bind
 from streamvit.trellis.viterbi import Trellis
 
-DECODERS = {"online": online, "standard": standard, "checkpoint": checkpoint, "hirschberg": hirschberg, "topo": topo}
+DECODERS = {
+    "online": online,
+    "standard": standard,
+    "checkpoint": checkpoint,
+    "hirschberg": hirschberg,
+    "topo": topo,
+}
 METHODS = tuple(DECODERS)
 
 

@@ -22,12 +22,18 @@ CHAIN = 1 << 16  # last states held in memory at a time
 
 def square_root(length: int, block: int) -> int:
     """√length, rounded up to whole blocks."""
-    return -(-math.isqrt(length) // block) * block
+    return _in_blocks(math.isqrt(length), length, block)
 
 
 def half(length: int, block: int) -> int:
-    """Half of the blocks, rounded up."""
-    return -(-length // (2 * block)) * block
+    """Half the length, rounded up to whole blocks."""
+    return _in_blocks(-(-length // 2), length, block)
+
+
+def _in_blocks(part: int, length: int, block: int) -> int:
+    """Round up, but never so far that a range of two or more positions stays in one part."""
+    block = max(1, min(block, length // 2))
+    return -(-part // block) * block
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class Division:
 
     def _frame(self, start: int, stop: int, column: np.ndarray) -> State:
         first = self.ledger.count(self.level)
-        part = self.cut(stop - start, min(self.trellis.block, max(1, (stop - start) // 2)))
+        part = self.cut(stop - start, self.trellis.block)
         return {"start": start, "stop": stop, "part": part, "swept": start, "column": column, "offset": 0,
                 "entry": column, "ancestors": None, "next": first, "end": first}  # fmt: skip
 
@@ -65,14 +71,18 @@ class Division:
         trellis, start, stop, part = self.trellis, frame["start"], frame["stop"], frame["part"]
         firsts = range(frame["swept"] - (frame["swept"] - start) % part, stop, part)
         swept = frame["swept"]
-        blocks = (job for first in firsts for job in trellis.ranges(max(first, swept), min(first + part, stop)))
+        blocks = (
+            job for first in firsts for job in trellis.ranges(max(first, swept), min(first + part, stop))
+        )
         for block in trellis.chain("sweep", blocks, frame["column"]):
             ancestors = block.ancestors if frame["ancestors"] is None else frame["ancestors"][block.ancestors]
             frame.update(swept=block.stop, column=block.column, ancestors=ancestors)
             frame["offset"] += block.offset
             if block.stop == stop or (block.stop - start) % part == 0:
                 first = block.start - (block.start - start) % part
-                frame["end"] = self.ledger.append(self.level, Record(first, block.stop, frame["entry"], ancestors))
+                frame["end"] = self.ledger.append(
+                    self.level, Record(first, block.stop, frame["entry"], ancestors)
+                )
                 frame.update(entry=block.column, ancestors=None)
             if self.level == 0:
                 self.state.update(phase="sweeping", position=block.stop)
@@ -114,7 +124,10 @@ class Division:
             before = int(record.ancestors[last]) if record.start else None
             states = self.narrow(self.trellis, before, last)
             column = column[states] if before is None else np.where(states == before, 0.0, -np.inf)
-            inner, last = replace(inner, trellis=self.trellis.restrict(states)), int(np.searchsorted(states, last))
+            inner, last = (
+                replace(inner, trellis=self.trellis.restrict(states)),
+                int(np.searchsorted(states, last)),
+            )
         if "inner" not in frame:
             frame["inner"] = inner._frame(record.start, record.stop, column) | {"last": last}
         yield from inner._sweep(frame["inner"])

@@ -38,7 +38,9 @@ def _ranks(model: HMM) -> np.ndarray:
         edges = model.edges
         sorter = TopologicalSorter[int](dict.fromkeys(range(model.k), ()))
         onward = (edges.sources != edges.targets) & (edges.scores > -np.inf)
-        for source, target in zip(edges.sources[onward].tolist(), edges.targets[onward].tolist(), strict=True):
+        for source, target in zip(
+            edges.sources[onward].tolist(), edges.targets[onward].tolist(), strict=True
+        ):
             sorter.add(target, source)
         try:
             cache["ranks"] = np.argsort(list(sorter.static_order()))

@@ -40,7 +40,9 @@ class Queue:
         trellis, state = self._trellis, self._state
         yield from self._drain()
         for block in trellis.chain("solve", trellis.ranges(state["position"]), state["column"]):
-            index = self._ledger.append(0, Record(block.start, block.stop, state["column"], block.ancestors)) - 1
+            index = (
+                self._ledger.append(0, Record(block.start, block.stop, state["column"], block.ancestors)) - 1
+            )
             state.update(position=block.stop, column=block.column, offset=state["offset"] + block.offset)
             self._hold(index, block)
             if block.stop == trellis.problem.length:

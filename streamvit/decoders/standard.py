@@ -22,7 +22,10 @@ def standard(trellis: Trellis, state: State, store: ColumnStore) -> Iterator[np.
     for filled in trellis.chain("fill", trellis.ranges(0), column):
         column, offset, state["position"] = filled.column, offset + filled.offset, filled.stop
         pieces += filled.pieces
-        used += sum(piece.nbytes for piece in filled.pieces) + (filled.stop - filled.start) * trellis.dtype.itemsize
+        used += (
+            sum(piece.nbytes for piece in filled.pieces)
+            + (filled.stop - filled.start) * trellis.dtype.itemsize
+        )
         _check_room(trellis, filled.stop, used)
         yield trellis.nothing
     n = state["position"]

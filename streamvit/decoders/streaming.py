@@ -86,7 +86,9 @@ class OnlineDecoder:
     def _collect(self, blocks: Iterator[np.ndarray]) -> np.ndarray:
         try:
             with self._trellis:
-                return np.concatenate([self._trellis.nothing, *self._trellis.problem.deliver(blocks, self._state, None)])
+                return np.concatenate(
+                    [self._trellis.nothing, *self._trellis.problem.deliver(blocks, self._state, None)]
+                )
         except StreamvitError as error:
             self._refusal = error
             raise
@@ -105,7 +107,9 @@ class _Pushed(StreamSource):
         if self.bins is None:
             sites = chunk.positions(0, len(values)) + (0 if chunk.bins is None else self._last_site + 1)
             if self.pushed and sites[0] <= self._last_site:
-                raise InputError(f"positions[0] is {sites[0]}, after {self._last_site}. Push the chunks in order.")
+                raise InputError(
+                    f"positions[0] is {sites[0]}, after {self._last_site}. Push the chunks in order."
+                )
             self._last_site = int(sites[-1])
         self._waiting.append(values if self.bins else (values, sites))
         self.pushed += len(values)

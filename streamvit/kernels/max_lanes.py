@@ -155,7 +155,9 @@ def sweeper(states: int, tag: int, size: int, listed: bool) -> Kernel:
                 for j in range(k):
                     if listed:
                         edge = at(offsets, j)
-                        best, end = _best_of_list(space, old, moves, sources, edge, at(offsets, j + 1), depth, top, floor)
+                        best, end = _best_of_list(
+                            space, old, moves, sources, edge, at(offsets, j + 1), depth, top, floor
+                        )
                         visited += end - edge
                         deeper += end - edge > depth
                     elif paired and j & 1:

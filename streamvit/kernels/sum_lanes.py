@@ -48,18 +48,25 @@ def _sum_of_all(space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int) 
 
 
 @inlined
-def _sum_of_all_twice(space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int) -> tuple[Vector, Vector]:
+def _sum_of_all_twice(
+    space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int
+) -> tuple[Vector, Vector]:
     """For j and j + 1, which halves the loads."""
     y = load(space, old, LANES)
     first, second = y * at(moves, j * k), y * at(moves, j * k + k)
     for i in range(1, k):
         y = load(space, old + i * LANES, LANES)
-        first, second = multiply_add(first, y, at(moves, j * k + i)), multiply_add(second, y, at(moves, j * k + k + i))
+        first, second = (
+            multiply_add(first, y, at(moves, j * k + i)),
+            multiply_add(second, y, at(moves, j * k + k + i)),
+        )
     return first, second
 
 
 @inlined
-def _sum_of_list(space: np.ndarray, old: int, moves: np.ndarray, sources: np.ndarray, edge: int, stop: int) -> Vector:
+def _sum_of_list(
+    space: np.ndarray, old: int, moves: np.ndarray, sources: np.ndarray, edge: int, stop: int
+) -> Vector:
     total = splat(0.0, LANES)
     while edge < stop:
         total = multiply_add(total, load(space, old + at(sources, edge) * LANES, LANES), at(moves, edge))
@@ -102,16 +109,17 @@ def sweeper(states: int, size: int, listed: bool) -> Kernel:
         """Run every lane from its y in `space`, which has room for two columns.
 
         marks  (marks, k + 2, LANES)  y, then what it was divided by since the mark before: a factor and a power of 2
-        table  (steps, k, LANES)      out: each p, to any scale. With room for one step, it gets the last
+        table  (steps, k, LANES)      out: each p, to any scale. With room for two, it keeps the last at its end
 
         Returns 1 if a repair has rejoined the marks, -1 if the block needs logs, and else 0.
         """
         k = states or count
-        old, new, stride = 0, k * LANES, k * LANES if len(table) > 1 else 0
+        old, new = 0, k * LANES
         symbols, powers = splat(0, LANES), splat(0, LANES)
         total, least = splat(1.0, LANES), splat(1 << 62, LANES)
         for done in range(steps):
             t = steps - 1 - done if backward else done
+            slot = t if len(table) == steps else int(t > 0) if backward else int(t == steps - 1)
             if size != TILE and done & 7 == 0:
                 symbols = load_words(codes, t & ~7, steps)
             symbol, power = symbols >> 8 * (t & 7), recast(total) >> 52
@@ -128,7 +136,7 @@ def sweeper(states: int, size: int, listed: bool) -> Kernel:
                     p = _sum_of_all(space, old, moves, k, j)
                 least = smaller(least, (recast(p) - 1) & 0x7FFFFFFFFFFFFFFF)  # 0 wraps round to the top
                 p = p * scale
-                store(table, t * stride + j * LANES, p)
+                store(table, (slot * k + j) * LANES, p)
                 if size == TILE:
                     y = p * load(emits, (t * k + j) * LANES, LANES)
                 else:
@@ -186,7 +194,10 @@ def combiner(states: int, size: int) -> Kernel:
                     cell = t * column + j * LANES
                     e = load(emits, cell, LANES) if size == TILE else pick(emits, j * size, symbols, size)
                     e = where(e > 2 * FLOOR, e, 0.0)  # so that a state which explains nothing gets no weight
-                    p, g = load(ahead, cell + column, LANES), e * load(behind, cell, LANES) if len(behind) else e
+                    p, g = (
+                        load(ahead, cell + column, LANES),
+                        e * load(behind, cell, LANES) if len(behind) else e,
+                    )
                     store(stash, here + j * LANES, p * g)
                     total, inflow = multiply_add(total, p, g), inflow + p
                     if len(outflow):
@@ -218,5 +229,7 @@ def count_moves(
         for edge in range(len(counts)):
             i, j, total = at(sources, edge) * LANES, at(targets, edge) * LANES, splat(0.0, LANES)
             for t in range(first, min(first + SLAB, steps)):
-                total = multiply_add(total, load(ahead, t * column + i, LANES), load(behind, t * column + j, LANES))
+                total = multiply_add(
+                    total, load(ahead, t * column + i, LANES), load(behind, t * column + j, LANES)
+                )
             counts[edge] += total_of(total)

@@ -1,10 +1,10 @@
 """Sum-product one position after another, with columns as logs. It serves every model and never flushes.
 
-    rows      (n, k)      log-likelihoods
-    offsets   (k + 1,)    the edges into j are offsets[j] to offsets[j + 1], lowest source first
-    sources   (m,)
-    scores    (kinds, m)  logs, at most 0; `weights` are their exponentials
-    kinds     (n,)        which scores lead into each position; empty if they never change
+rows      (n, k)      log-likelihoods
+offsets   (k + 1,)    the edges into j are offsets[j] to offsets[j + 1], lowest source first
+sources   (m,)
+scores    (kinds, m)  logs, at most 0; `weights` are their exponentials
+kinds     (n,)        which scores lead into each position; empty if they never change
 """
 
 import numpy as np
@@ -148,7 +148,9 @@ def combine(
                     counts[kind, edge] += at(linear, at(sources, edge)) * weights[kind, edge] * share
             else:
                 for edge in range(offsets[j], offsets[j + 1]):
-                    counts[kind, edge] += out[t, j] * np.exp(column[sources[edge]] + scores[kind, edge] - ahead[t, j])
+                    counts[kind, edge] += out[t, j] * np.exp(
+                        column[sources[edge]] + scores[kind, edge] - ahead[t, j]
+                    )
         _emit(ahead[t], rows[t], column, linear)
     return True
 

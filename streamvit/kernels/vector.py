@@ -28,7 +28,9 @@ class Vector(types.Type):
 
     @property
     def llvm(self) -> ir.VectorType:
-        return ir.VectorType({types.boolean: I1, types.int64: I64, types.float64: F64}[self.element], self.width)
+        return ir.VectorType(
+            {types.boolean: I1, types.int64: I64, types.float64: F64}[self.element], self.width
+        )
 
 
 @register_model(Vector)
@@ -210,10 +212,14 @@ def transpose(source: Any, first: Any, target: Any, index: Any, stride: Any) -> 
         eight = ir.VectorType(context.get_data_type(source.dtype), 8)
         start = _address(context, builder, source, data, i, eight)
         for group in range(LANES // 8):
-            rows = [builder.load(builder.gep(start, [I64(row * LANES // 8 + group)]), align=8) for row in range(8)]
+            rows = [
+                builder.load(builder.gep(start, [I64(row * LANES // 8 + group)]), align=8) for row in range(8)
+            ]
             for _ in range(3):
                 rows = [
-                    _shuffle(builder, rows[row], rows[row + 4], [half + x // 2 + 8 * (x % 2) for x in range(8)])
+                    _shuffle(
+                        builder, rows[row], rows[row + 4], [half + x // 2 + 8 * (x % 2) for x in range(8)]
+                    )
                     for row in range(4)
                     for half in (0, 4)
                 ]
@@ -230,7 +236,9 @@ def _gather(context: Any, builder: Any, array: Any, data: Any, base: Any, which:
     start = _address(context, builder, array, data, base, element)
     for lane in range(LANES):
         value = builder.load(builder.gep(start, [builder.extract_element(which, I32(lane))]))
-        x = builder.insert_element(x, context.cast(builder, value, array.dtype, _wide(array.dtype)), I32(lane))
+        x = builder.insert_element(
+            x, context.cast(builder, value, array.dtype, _wide(array.dtype)), I32(lane)
+        )
     return x
 
 
@@ -246,7 +254,9 @@ def _permute_avx512(builder: Any, rows: list[Any], which: Any) -> Any:
     if len(rows) == 2:
         return _call(builder, "llvm.x86.avx512.vpermi2var.q.512", which.type, rows[0], which, rows[1])
     high = builder.icmp_signed("!=", builder.and_(which, ir.Constant(which.type, 16)), which.type(None))
-    return builder.select(high, _permute_avx512(builder, rows[2:], which), _permute_avx512(builder, rows[:2], which))
+    return builder.select(
+        high, _permute_avx512(builder, rows[2:], which), _permute_avx512(builder, rows[:2], which)
+    )
 
 
 def _permute_avx2(builder: Any, rows: list[Any], which: Any) -> Any:
@@ -255,7 +265,13 @@ def _permute_avx2(builder: Any, rows: list[Any], which: Any) -> Any:
     halves, which = builder.bitcast(rows[0], ir.VectorType(I32, 16)), builder.bitcast(which, eight)
     which = _shuffle(builder, which, which, [0, 0, 2, 2, 4, 4, 6, 6])
     low, high = (
-        _call(builder, "llvm.x86.avx2.permd", eight, _shuffle(builder, halves, halves, range(half, 16, 2)), which)
+        _call(
+            builder,
+            "llvm.x86.avx2.permd",
+            eight,
+            _shuffle(builder, halves, halves, range(half, 16, 2)),
+            which,
+        )
         for half in (0, 1)
     )
     return builder.bitcast(_shuffle(builder, low, high, [0, 9, 2, 11, 4, 13, 6, 15]), ir.VectorType(I64, 4))
@@ -320,7 +336,11 @@ def any_of(mask: Any) -> Any:
 @_instruction
 def largest(vector: Any) -> Any:
     """The largest element of a vector that holds no NaN."""
-    name = "llvm.vector.reduce.fmax.v{}f64" if vector.element == types.float64 else "llvm.vector.reduce.smax.v{}i64"
+    name = (
+        "llvm.vector.reduce.fmax.v{}f64"
+        if vector.element == types.float64
+        else "llvm.vector.reduce.smax.v{}i64"
+    )
     return vector.element, lambda _, builder, x: _call(builder, name.format(vector.width), x.type.element, x)
 
 
@@ -330,7 +350,9 @@ def total_of(vector: Any) -> Any:
 
     def emit(_: Any, builder: Any, x: Any) -> Any:
         while (half := x.type.count // 2) > 0:
-            x = builder.fadd(_shuffle(builder, x, x, range(half)), _shuffle(builder, x, x, range(half, 2 * half)))
+            x = builder.fadd(
+                _shuffle(builder, x, x, range(half)), _shuffle(builder, x, x, range(half, 2 * half))
+            )
         return builder.extract_element(x, I32(0))
 
     return types.float64, emit

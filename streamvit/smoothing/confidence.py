@@ -30,7 +30,9 @@ def scored_path(
         yield from problem.deliver(_side_by_side(trellis, sums, state, store, method), state, None)
 
 
-def _side_by_side(trellis: Trellis, sums: Sums, state: State, store: ColumnStore, method: str) -> Iterator[np.ndarray]:
+def _side_by_side(
+    trellis: Trellis, sums: Sums, state: State, store: ColumnStore, method: str
+) -> Iterator[np.ndarray]:
     """The decoder keeps ahead by at least a block of posteriors, and its lead waits in the state."""
     if "lead" not in state:
         state.update(lead=trellis.nothing, decoder={"written": 0}, smoother={}, needed=0)

@@ -23,7 +23,9 @@ from streamvit.trellis.problem import State, bind
 from streamvit.trellis.sums import Carried, Sums
 
 
-def score(model: HMM, source: Source, state: State, store: ColumnStore, resources: Resources) -> Iterator[np.ndarray]:
+def score(
+    model: HMM, source: Source, state: State, store: ColumnStore, resources: Resources
+) -> Iterator[np.ndarray]:
     """Only empty blocks. `state["score"]` is the log-likelihood at the end."""
     with Sums(bind(model, source), resources) as sums:
         yield from sums.problem.deliver((np.empty(0) for _ in _filter(sums, state, "forward")), state, None)
@@ -55,18 +57,24 @@ def _begin(sums: Sums, state: State) -> None:
 
 def _advance(state: State, block: Carried, phase: str) -> Carried:
     state.update(phase=phase, position=block.stop, reached=block.stop, column=block.column)
-    state.update(offset=state["offset"] + block.offset, needed=block.start)  # the next guess runs up from there
+    state.update(
+        offset=state["offset"] + block.offset, needed=block.start
+    )  # the next guess runs up from there
     return block
 
 
 def _finish(sums: Sums, state: State) -> None:
-    state["score"] = sums.finish(state["column"], state["offset"], state["reached"]) if state["reached"] else 0.0
+    state["score"] = (
+        sums.finish(state["column"], state["offset"], state["reached"]) if state["reached"] else 0.0
+    )
 
 
 def _filter(sums: Sums, state: State, method: str, *more: None) -> Iterator[Carried]:
     """One pass forward."""
     _begin(sums, state)
-    for block in sums.chain(method, ((*job, *more) for job in sums.ranges(state["reached"])), state["column"]):
+    for block in sums.chain(
+        method, ((*job, *more) for job in sums.ranges(state["reached"])), state["column"]
+    ):
         yield _advance(state, block, "filtering")
     _finish(sums, state)
 
@@ -101,7 +109,7 @@ class _Smoother:
     def divide(self, parent: State, whole: Record, level: int) -> Iterator[Carried | None]:
         sums, length = self.sums, whole.stop - whole.start
         if "inner" not in parent:
-            part = self.cut(length, min(sums.block, length // 2) if level else sums.block)
+            part = length if length <= sums.block else self.cut(length, sums.block)
             parent["inner"] = {"part": part, "swept": whole.stop, "column": whole.column}
             parent["inner"]["first"] = self.ledger.count(level)
             self._save(parent["inner"], whole, level)

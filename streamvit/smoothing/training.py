@@ -42,7 +42,9 @@ def fit(
         state.update(iteration=0, position=0, log_likelihoods=[], counts=[])
         state.update(pseudocount=pseudocount, fixed=sorted(fixed))
     current, scores = fitted(model, state), state["log_likelihoods"]
-    while len(scores) < iterations and not (tolerance and len(scores) > 1 and scores[-1] - scores[-2] < tolerance):
+    while len(scores) < iterations and not (
+        tolerance and len(scores) > 1 and scores[-1] - scores[-2] < tolerance
+    ):
         total, score, state["position"] = None, 0.0, 0
         for source in sources():
             progress: State = {}

@@ -31,7 +31,10 @@ class Columns:
             self._targets = np.argsort(degrees, kind="stable").astype(np.uint16)
             self._offsets = np.append(0, np.cumsum(degrees[self._targets])).astype(np.uint32)
             self._order = np.argsort(degrees[edges.targets], kind="stable")
-            self._sources, self._weights = edges.sources[self._order].astype(np.uint16), scores[None, self._order]
+            self._sources, self._weights = (
+                edges.sources[self._order].astype(np.uint16),
+                scores[None, self._order],
+            )
 
     def _cycles(self, visited: float) -> float:
         """About what a position costs, from the rows or edges that it visits."""
@@ -51,7 +54,9 @@ class Columns:
         if self.dense:
             if not hasattr(self._local, "margins"):
                 self._local.margins = np.full((self.k, self.k), np.nan)
-            done, whole, fraction, visited = advance_dense(*common, self._moves, self._stay, self._local.margins)
+            done, whole, fraction, visited = advance_dense(
+                *common, self._moves, self._stay, self._local.margins
+            )
         else:
             kinds, weights = NO_KINDS, self._weights
             if moves is not None:

@@ -80,7 +80,9 @@ def derived(owner: object) -> dict:
 class Evidence:
     """A block of positions: codes into `table` if there is one, else observations still to be evaluated."""
 
-    def __init__(self, values: np.ndarray, table: np.ndarray | None, evaluate: Evaluate, relative: bool) -> None:
+    def __init__(
+        self, values: np.ndarray, table: np.ndarray | None, evaluate: Evaluate, relative: bool
+    ) -> None:
         self.values, self.table, self.evaluate, self.relative = values, table, evaluate, relative
 
     @classmethod
@@ -122,7 +124,9 @@ class Evidence:
         for first in range(0, steps, stride):
             some = lanes[first : first + stride].reshape(-1, *self.values.shape[1:])
             tile = np.ascontiguousarray(self.evaluate(some).T)
-            widest = max(widest, _level(tile, relative, floor, out[first : first + stride], best[first * LANES :]))
+            widest = max(
+                widest, _level(tile, relative, floor, out[first : first + stride], best[first * LANES :])
+            )
         return widest
 
 

@@ -38,7 +38,9 @@ class LanePointers:
         if self.k > PACKED:
             return Rows(~self.data.reshape(-1, self.k, LANES)[steps, :, lanes], stop - start)
         tag = tag_bits(self.k)
-        tags = ~self.data[steps * LANES + lanes, None] >> np.arange(0, self.k * tag, tag, dtype=self.data.dtype)
+        tags = ~self.data[steps * LANES + lanes, None] >> np.arange(
+            0, self.k * tag, tag, dtype=self.data.dtype
+        )
         return Rows(tags.astype(np.uint8) & (1 << tag) - 1, stop - start)
 
 
@@ -67,7 +69,9 @@ class Lanes:
 
     def _integers(self, scores: np.ndarray) -> np.ndarray:
         """Scores too large to fit never get past the guard."""
-        return np.where(scores > -self._range, np.minimum(scores, self._range) * self._unit, DEAD).astype(np.int64)
+        return np.where(scores > -self._range, np.minimum(scores, self._range) * self._unit, DEAD).astype(
+            np.int64
+        )
 
     def _cycles(self, visited: float) -> float:
         """About what a position costs, from the edges that a step visits."""

@@ -155,11 +155,15 @@ class Scheduled(ABC):
             return self.resources.client.width()
         return 1 if self.resources.threads == 1 else self.resources.threads + 1
 
-    def _submit(self, method: str, start: int, stop: int, *more: Any, here: bool = False, margin: int = 0) -> Any:
+    def _submit(
+        self, method: str, start: int, stop: int, *more: Any, here: bool = False, margin: int = 0
+    ) -> Any:
         client = self.resources.client
         if client is not None:
             source = self.problem.portable(max(start - margin, 0), stop + margin)
-            return client.submit(_perform, self.problem.model, source, type(self), self._details, method, start, stop, *more)
+            return client.submit(
+                _perform, self.problem.model, source, type(self), self._details, method, start, stop, *more
+            )
         if here:
             return _Done(getattr(self, method)(start, stop, *more))
         if not self.pool:
@@ -175,7 +179,9 @@ class _Done:
         return self._value
 
 
-def _perform(model: HMM, source: Source, kind: type[Scheduled], details: tuple, method: str, *arguments: Any) -> Any:
+def _perform(
+    model: HMM, source: Source, kind: type[Scheduled], details: tuple, method: str, *arguments: Any
+) -> Any:
     """One job on a dask worker. It changes nothing, so it may run twice."""
     twin = kind(bind(model, source), Resources(), *details)
     twin.arena = derived(model).setdefault("arena", twin.arena)

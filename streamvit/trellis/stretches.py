@@ -54,7 +54,9 @@ class Direction:
 def directions(chain: Chain) -> tuple[Direction, Direction]:
     """Forward and backward."""
     cache = derived(chain)
-    return cache.get(Direction) or cache.setdefault(Direction, (Direction(chain, False), Direction(chain, True)))
+    return cache.get(Direction) or cache.setdefault(
+        Direction, (Direction(chain, False), Direction(chain, True))
+    )
 
 
 def _floored(logs: np.ndarray) -> np.ndarray:
@@ -88,7 +90,16 @@ class LogStretch:
         self._tables[backward] = table = self._arena.take((n if keep else 1) * k, np.float64).reshape(-1, k)
         scores, weights, shift, kinds = self._last_moves = self._moves(backward)
         done, offset = sum_logs.carry(
-            column, opening, backward, self._rows, direction.offsets, direction.sources, scores, weights, kinds, table
+            column,
+            opening,
+            backward,
+            self._rows,
+            direction.offsets,
+            direction.sources,
+            scores,
+            weights,
+            kinds,
+            table,
         )
         if done < n:
             raise self._problem.impossible(self.stop - 1 - done if backward else self.start + done)
@@ -99,7 +110,16 @@ class LogStretch:
         forward, (scores, weights, _, kinds) = self._directions[0], self._last_moves
         counts = np.zeros_like(scores) if counting else NOTHING[2]
         if not sum_logs.combine(
-            self._entry, self._rows, *self._tables, forward.offsets, forward.sources, scores, weights, kinds, counts, out
+            self._entry,
+            self._rows,
+            *self._tables,
+            forward.offsets,
+            forward.sources,
+            scores,
+            weights,
+            kinds,
+            counts,
+            out,
         ):
             raise self._problem.impossible(self.start)
         if counting:
@@ -145,7 +165,7 @@ class LaneStretch:
         direction, k, steps = self._directions[backward], self._k, self._steps
         sweep = sweeper(0 if direction.listed else self._states, self._size, direction.listed)
         spare = keep and not backward  # `combine` wants the entering column in front of the forward table
-        self._tables[backward] = table = self._take(steps + spare if keep else 1, k)
+        self._tables[backward] = table = self._take(steps + spare if keep else 2, k)
         marks, space, entries = self._take(-(-steps // MARK), k + 2), self._take(2, k), np.ones((k, LANES))
         order = slice(None, None, -1 if backward else 1)
         entries[:, order][:, 0] = _floored(column)
@@ -161,7 +181,9 @@ class LaneStretch:
             if outcome > 0:
                 break
         # The last emission is applied again in logs, since the next block may need what was floored.
-        last = self._evidence.part(0, 1) if backward else self._evidence.part(steps * LANES - 1, steps * LANES)
+        last = (
+            self._evidence.part(0, 1) if backward else self._evidence.part(steps * LANES - 1, steps * LANES)
+        )
         row = last.rows()[0]
         with np.errstate(divide="ignore"):
             column[:] = np.log(table[0, :, 0] if backward else table[-1, :, -1]) + (row - row.max())
@@ -170,7 +192,9 @@ class LaneStretch:
             table[0] = entries
         taken = self._best.take(self._codes).sum() if self._size != TILE and self._best.any() else 0.0
         taken += self._best.sum() if self._size == TILE else 0.0
-        scales = np.log(marks[:, k]).sum() + marks[:, k + 1].sum() * math.log(2) - np.log(np.exp(column).sum())
+        scales = (
+            np.log(marks[:, k]).sum() + marks[:, k + 1].sum() * math.log(2) - np.log(np.exp(column).sum())
+        )
         return float(scales + taken + direction.shift * steps * LANES)
 
     def combine(self, out: np.ndarray, counting: bool) -> np.ndarray | None:

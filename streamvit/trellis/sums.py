@@ -46,7 +46,11 @@ class Sums(Scheduled):
     """
 
     def __init__(
-        self, problem: Problem, resources: Resources, output: str | None = None, into: np.ndarray | None = None
+        self,
+        problem: Problem,
+        resources: Resources,
+        output: str | None = None,
+        into: np.ndarray | None = None,
     ) -> None:
         super().__init__(problem, resources, output)
         self.output, self.k = output, problem.chain.k
@@ -93,7 +97,9 @@ class Sums(Scheduled):
     def guess(self, method: str, start: int, stop: int, run_up: int) -> np.ndarray:
         chain, flat = self.problem.chain, np.zeros(self.k)
         if method == "backward":
-            return self.backward(stop, stop + run_up, chain.end if stop + run_up == self.problem.length else flat).column
+            return self.backward(
+                stop, stop + run_up, chain.end if stop + run_up == self.problem.length else flat
+            ).column
         return self.forward(start - run_up, start, flat if start > run_up else chain.start).column
 
     def agree(self, guess: np.ndarray, truth: np.ndarray) -> bool:
@@ -136,13 +142,17 @@ class Sums(Scheduled):
             if model.distance is None:
                 steps += counts[0]
             elif steps is not None:
-                gaps = np.unique(gaps_before(problem.source, problem.outer(stretch.start), problem.outer(stretch.stop)))
+                gaps = np.unique(
+                    gaps_before(problem.source, problem.outer(stretch.start), problem.outer(stretch.stop))
+                )
                 unit = model.distance.unit_counts(gaps, counts) if len(gaps) else 0.0
                 steps = None if unit is None else steps + unit
         weights, statistics = np.ascontiguousarray(problem.own(start, rows)), None
         if self.output == "counts" and len(weights):
             first = problem.outer(start)
-            statistics = model.emissions.statistics(observations(model, problem.source, first, first + len(weights)), weights)
+            statistics = model.emissions.statistics(
+                observations(model, problem.source, first, first + len(weights)), weights
+            )
         return Counts(starts, steps, statistics)
 
 

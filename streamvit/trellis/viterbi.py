@@ -10,7 +10,7 @@ from streamvit.kernels.tiles import GRID, next_run
 from streamvit.kernels.vector import LANES
 from streamvit.resources import Resources
 from streamvit.trellis.columns import Columns, grid_units
-from streamvit.trellis.evidence import TILE_CELLS, Evidence, aligned, derived, on_grid, padded
+from streamvit.trellis.evidence import TILE_CELLS, aligned, derived, on_grid, padded
 from streamvit.trellis.lanes import MOST_STATES, Lanes, taken_out
 from streamvit.trellis.pointers import Filled, Pointers, Rows, Solved, Swept, trace_back, unsettled
 from streamvit.trellis.problem import Chain, Problem
@@ -60,7 +60,11 @@ class Trellis(Scheduled):
     """
 
     def __init__(
-        self, problem: Problem, resources: Resources, states: np.ndarray | None = None, into: np.ndarray | None = None
+        self,
+        problem: Problem,
+        resources: Resources,
+        states: np.ndarray | None = None,
+        into: np.ndarray | None = None,
     ) -> None:
         super().__init__(problem, resources, states)
         self.states, self.into, chain = states, into, problem.chain
@@ -72,7 +76,9 @@ class Trellis(Scheduled):
             self.kernels = Kernels(chain, False)  # lanes would be compiled for every number of states
         self.k, self.dtype = chain.k, self.kernels.dtype
         self.nothing = np.empty(0, np.uint8 if problem.chain.k <= 256 else np.uint16)
-        self.cells = [0]  # computed so far in this process, counted together with restrictions of this trellis
+        self.cells = [
+            0
+        ]  # computed so far in this process, counted together with restrictions of this trellis
         k, extra = problem.chain.k, 24 * len(problem.chain.edges.scores) if chain.varies else 0
         (input_bytes, tiled), pointer_bytes = problem.footprint(), k * self.nothing.itemsize
         tile_bytes = 8 * k * (k <= MOST_STATES) + 8 if tiled else 0
@@ -80,11 +86,18 @@ class Trellis(Scheduled):
         # Each thread has a block's tables, each block in flight may keep a copy, and so may the schedule.
         self.spare_memory = resources.work_memory // 3
         room = 2 * self.spare_memory // (2 if resources.threads == 1 else 2 * resources.threads + 1)
-        self.size_blocks(room, pointer_bytes + k // 8 + 2 + input_bytes + tile_bytes + extra, self.kernels.columns.worst_cycles + extra, best)
+        self.size_blocks(
+            room,
+            pointer_bytes + k // 8 + 2 + input_bytes + tile_bytes + extra,
+            self.kernels.columns.worst_cycles + extra,
+            best,
+        )
 
     def restrict(self, states: np.ndarray) -> "Trellis":
         """The trellis on some of this one's states, which it numbers from 0 in the same order."""
-        narrower = Trellis(self.problem, self.resources, states if self.states is None else self.states[states])
+        narrower = Trellis(
+            self.problem, self.resources, states if self.states is None else self.states[states]
+        )
         narrower.cells, narrower.arena, narrower.pool = self.cells, self.arena, self.pool
         narrower.block, narrower.capacity = self.block, self.capacity
         return narrower
@@ -186,7 +199,9 @@ class _Filling:
 
     def _by_lanes(self, stop: int) -> None:
         kernels, evidence = self._kernels, self._evidence.part(self._done, stop)
-        result = kernels.lanes.advance(self._column, evidence, self._trellis.arena, self._keeper, kernels.column_cycles / 2)
+        result = kernels.lanes.advance(
+            self._column, evidence, self._trellis.arena, self._keeper, kernels.column_cycles / 2
+        )
         kernels.lanes_ran(result[2] if result else None)
         if result:
             self._pieces.append(result[0])
@@ -195,22 +210,32 @@ class _Filling:
     def _by_columns(self, stop: int) -> None:
         trellis, kernels, k = self._trellis, self._kernels, self._trellis.k
         problem, states = trellis.problem, trellis.states
-        most = TILE_CELLS if self._evidence.table is not None else max(64, 2 * TILE_CELLS // padded(problem.chain.k))
+        most = (
+            TILE_CELLS
+            if self._evidence.table is not None
+            else max(64, 2 * TILE_CELLS // padded(problem.chain.k))
+        )
         while self._done < stop:
             n, position = min(stop - self._done, most), self._start + self._done
             evidence = self._evidence.part(self._done, self._done + n)
             rows, best, _ = evidence.levelled()
-            codes = np.arange(n, dtype=np.uint32) if evidence.table is None else evidence.values.astype(np.uint32)
+            codes = (
+                np.arange(n, dtype=np.uint32) if evidence.table is None else evidence.values.astype(np.uint32)
+            )
             moves = problem.moves(position, position + n) if problem.chain.varies else None
             if states is not None:
                 wide, rows = rows, aligned((len(rows), padded(k)), -np.inf)
                 rows[:, :k] = wide[:, states]
                 moves = moves and (moves[0], moves[1][:, trellis.kept_edges])
             pointers = self._keeper.take(n * k + GROUP, trellis.dtype)
-            done, offset, cycles = kernels.columns.advance(self._column, position == 0, codes, rows, pointers, moves)
+            done, offset, cycles = kernels.columns.advance(
+                self._column, position == 0, codes, rows, pointers, moves
+            )
             if done < n:
                 raise problem.impossible(position + done)
-            kernels.column_cycles += (cycles - kernels.column_cycles) * (1.0 if position == 0 else min(1.0, n / RECENT + 0.25))
+            kernels.column_cycles += (cycles - kernels.column_cycles) * (
+                1.0 if position == 0 else min(1.0, n / RECENT + 0.25)
+            )
             self._pieces.append(Rows(pointers[: n * k].reshape(n, k), n))
             self._offset += offset + taken_out(evidence, best)
             self._done += n
