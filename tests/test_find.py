@@ -145,9 +145,21 @@ def test_it_takes_few_passes(kind, most):
 
 
 def test_what_cannot_match_says_why():
-    with pytest.raises(NoMatch, match="3 positions are fewer than the minimum length, 4"):
+    with pytest.raises(NoMatch, match="length, 3, is below the minimum of 4"):
         find(GC, as_source("ACG"), Resources(), min_length=4)
     with pytest.raises(NoMatch, match="probability 0"):
         find(HMM([1.0], [[1.0]], Categorical([[1.0, 0.0]])), as_source([0, 1, 0]), Resources(), min_length=2)
     with pytest.raises(StreamvitError, match="min_length is 0"):
         find(GC, as_source("ACG"), Resources(), min_length=0)
+
+
+@pytest.mark.parametrize("huge", [-1e10, -1e30, -1e250, np.finfo(float).min])
+@pytest.mark.parametrize("min_length", [1, 4, 7])
+def test_huge_penalties_act_as_zeros(huge, min_length):
+    random = np.random.default_rng(min_length)
+    model = HMM.from_scores([0, -1], random.normal(size=(2, 2)))
+    logs, barred = random.normal(size=(200, 2)), random.random((200, 2)) < 0.3
+    barred[:9] = True
+    expected = found(model, np.where(barred, -np.inf, logs), min_length)
+    for block_size in None, 2:
+        assert found(model, np.where(barred, huge, logs), min_length, block_size=block_size) == expected

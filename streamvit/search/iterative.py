@@ -17,11 +17,10 @@ from streamvit.kernels.searching import UNIT, compete
 from streamvit.model import HMM
 from streamvit.resources import Resources, whole_number
 from streamvit.search.stretches import Stretches
-from streamvit.trellis.evidence import on_grid
 
 # The filler's score falls from its first guess, and after a mean that was rounded upwards because its sum lay
-# beyond the grid's exact range. The limit keeps such rounding from going on for ever.
-MOST_FALLS = 8
+# beyond the grid's exact range. Each fall mends some 15 digits, and the limit rules out a cycle.
+MOST_FALLS = 40
 
 
 class Match(NamedTuple):
@@ -45,7 +44,7 @@ def find(model: HMM, source: Source, resources: Resources, *, min_length: int = 
     place = ", ".join(filter(None, [source.origin, source.name]))
     if source.reach(length) < length:
         raise NoMatch(
-            f"{place}: its {source.measure():,} positions are fewer than the minimum length, {length:,}. "
+            f"{place}: its length, {source.measure():,}, is below the minimum of {length:,}. "
             "Lower the minimum or give a longer sequence."
         )
     for observed_only in True, False:
@@ -65,11 +64,12 @@ def _search(
         return _Race(Stretches(model, source, resources, length, level, observed_only), mean, origin)
 
     current = race(Fraction(0), 0)
-    origin = horizon = falls = 0  # stretches that start in [origin, horizon) are being compared
+    origin = horizon = 0  # stretches that start in [origin, horizon) are being compared
     while True:
         wanted = horizon + max(current.stretches.tile, horizon - origin, length)  # repeats stay linear in all
         horizon = source.reach(wanted + length - 1) - length + 1
-        while (mean := current.run_to(horizon)) is not None and mean != current.mean:
+        falls = 0
+        while (mean := current.run_to(horizon)) is not None and _differ(mean, current.mean):
             if mean < current.mean and (falls := falls + 1) > MOST_FALLS:
                 break
             current = race(mean, origin)
@@ -82,6 +82,11 @@ def _search(
             source.release(origin if source.bins else min(origin, current.leader[0]))
         elif oldest == horizon:
             origin = horizon
+
+
+def _differ(a: Fraction, b: Fraction) -> bool:
+    """Exactly, for means that lie within the grid's exact range."""
+    return abs(a - b) > (abs(a) / 2**50 if abs(a) > 2**53 else 0)
 
 
 class _Race:
@@ -108,7 +113,7 @@ class _Race:
             openings, block = self.stretches.starting(first, min(first + tile, horizon))
             openings -= owed * UNIT
             compete(
-                openings, *block, model.edges.offsets, model.edges.sources, on_grid(model.log_end),
+                openings, *block, model.edges.offsets, model.edges.sources, self.stretches.end,
                 first, length, rate, denominator, debt,
                 self._gains, self._marks, self._best_gain, self._best_marks,
             )  # fmt: skip
@@ -117,7 +122,9 @@ class _Race:
             return None
         start, stop = self.leader
         lead = Fraction(self._best_gain[0]) / Fraction(UNIT) - Fraction(int(self._best_marks[0]), denominator)
-        return self.mean + lead / (stop - start)
+        # Far from 0 the level is rounded, and the lead is over the filler that was really used.
+        filler = Fraction(self.stretches.level) / Fraction(UNIT) + Fraction(rate, denominator)
+        return filler + lead / (stop - start)
 
     def oldest_survivor(self) -> int:
         """No stretch that starts earlier can still win, now or against a better filler."""

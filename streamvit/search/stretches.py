@@ -13,6 +13,7 @@ from streamvit.resources import Resources
 from streamvit.trellis.evidence import log_likelihoods, moves, observations, on_grid
 
 TILE_BYTES = 4 << 20
+HUGE = 1e280
 
 
 class Block(NamedTuple):
@@ -33,8 +34,8 @@ class Stretches:
         self, model: HMM, source: Source, resources: Resources, length: int, level: float, observed_only: bool
     ) -> None:
         self.model, self.source, self.length = model, source, length
-        self._level, self._observed_only = level, observed_only
-        self._start = on_grid(model.log_start)
+        self.level, self._observed_only = level, observed_only
+        self._start, self.end = on_grid(_summable(model.log_start)), on_grid(_summable(model.log_end))
         self._edges = model.edges.sources, model.edges.targets
         budget = resources.work_memory // 16
         per_position = 8 * (model.k + (0 if model.distance is None else len(model.edges.scores)))
@@ -44,17 +45,17 @@ class Stretches:
         self._most_products = 4 * budget // (8 * model.k**2 + 256)
 
     def block(self, start: int, stop: int) -> Block:
-        logs = np.asfortranarray(log_likelihoods(self.model, self.source, start, stop))
+        logs = _summable(np.asfortranarray(log_likelihoods(self.model, self.source, start, stop)))
         best = logs.max(axis=1, keepdims=True)
         if self.model.emissions.relative:
             taken = np.where(best > -np.inf, best, 0.0)
-            scores = on_grid(logs - taken) + (on_grid(taken) - self._level)
+            scores = on_grid(logs - taken) + (on_grid(taken) - self.level)
         else:
-            scores = on_grid(logs) - self._level
+            scores = on_grid(logs) - self.level
         if self._observed_only and not best.all():
             scores[self._missing(logs, start, stop)] = -np.inf
         kinds, table = moves(self.model, self.source, start, stop)
-        return Block(np.ascontiguousarray(scores), kinds, on_grid(table))
+        return Block(np.ascontiguousarray(scores), kinds, on_grid(_summable(table)))
 
     def starting(self, start: int, stop: int) -> tuple[np.ndarray, Block]:
         """For at most a tile of starts: the best score (n, k) by last state, and the last positions."""
@@ -108,6 +109,11 @@ class Stretches:
             self._product(inner[-1] + span, stop),
         )
         return functools.reduce(_multiply, parts)
+
+
+def _summable(logs: np.ndarray) -> np.ndarray:
+    """Scores whose sums cannot overflow. One such as the lowest float is a stand-in for -inf."""
+    return np.where(logs < -HUGE, -np.inf, np.minimum(logs, HUGE))
 
 
 def _multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
