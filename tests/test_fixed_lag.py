@@ -170,6 +170,8 @@ def test_a_bad_chunk_is_placed_and_loses_nothing():
     assert caught.value.position == 33
     rows += [smoother.push([1]), smoother.finish()]
     assert np.array_equal(np.concatenate(rows), smoothed(UMBRELLA, [0, 1, 0, 1], 1))
+    list(run(UMBRELLA, as_source([0, 1, 0, 1]), 1, state := {}))
+    assert smoother.log_likelihood == state["score"]
     with pytest.raises(StreamvitError, match="has finished"):
         smoother.push([0])
 

@@ -30,6 +30,7 @@ class FixedLagSmoother:
     ) -> None:
         self.model, self.lag = model, whole_number("lag", lag, 0)
         self._window = Window(model, self.lag, Resources.of(threads, max_memory).work_memory)
+        self.log_likelihood: float | None = None  # of the whole stream, once `finish` has been called
         self._last_place: int | None = None
         self._refusal: StreamvitError | None = None
 
@@ -68,6 +69,7 @@ class FixedLagSmoother:
         rows = self._window.close()
         if rows is None:
             raise self._impossible(at_end=True)
+        self.log_likelihood = float(self._window.score[0])
         self._refusal = StreamvitError("This smoother has finished. Make a new one for the next sequence.")
         return rows
 
