@@ -60,7 +60,14 @@ class Settings:
         from streamvit.model import load_model
 
         assert self.model_file is not None
-        return load_model(self.model_file, labels=self.state_labels, colors=self.state_colors)
+        model = load_model(self.model_file, labels=self.state_labels, colors=self.state_colors)
+        parts = getattr(model.emissions, "parts", [model.emissions])
+        if self.exposure and not getattr(parts[-1], "exposure", False):
+            raise StreamvitError(
+                f"{self.model_file}: its emissions take no exposure. Leave out --exposure or, if they are "
+                'poisson or negative_binomial, add "exposure": true to them.'
+            )
+        return model
 
     def reading(self) -> ReadOptions:
         from streamvit.io.source import ReadOptions
