@@ -1,3 +1,4 @@
+from .api.batches import batch as batch
 from .api.data import convert as convert
 from .api.data import open as open
 from .api.data import sample as sample
@@ -18,6 +19,7 @@ from .errors import ModelError as ModelError
 from .errors import OutputError as OutputError
 from .errors import ResumeError as ResumeError
 from .errors import StreamvitError as StreamvitError
+from .jobs.batch import Outcome as Outcome
 from .model import HMM as HMM
 from .model import Power as Power
 from .model import RoundedModelWarning as RoundedModelWarning

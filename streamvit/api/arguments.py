@@ -10,6 +10,7 @@ from streamvit.errors import InputError, ModelError
 from streamvit.io.opening import as_source
 from streamvit.io.source import Input, Source
 from streamvit.model import HMM
+from streamvit.resources import Resources
 
 FilePath = str | os.PathLike[str]
 
@@ -40,6 +41,17 @@ def one_sequence(x: Any, model: HMM | None, lengths: Any = None, positions: Any 
     if isinstance(x, Input):
         x = _only_sequence(x)
     return as_source(x, lengths=lengths, positions=positions)
+
+
+def resources_of(
+    threads: int | None, max_memory: int | str | None, block_size: int | None, client: Any
+) -> Resources:
+    """The resources of a call that may be given a dask client."""
+    if client is not None:
+        from streamvit.jobs.cluster import Cluster
+
+        client = Cluster(client)
+    return Resources.of(threads, max_memory, block_size, client)
 
 
 def names(given: str | Iterable[str]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamvit import decoders
-from streamvit.api.arguments import FilePath, check_model, one_sequence
+from streamvit.api.arguments import FilePath, check_model, one_sequence, resources_of
 from streamvit.api.results import Decoded, Posterior
 from streamvit.api.storing import Saving
 from streamvit.decoders.store import ColumnStore
@@ -52,7 +52,7 @@ def decode(
     client            a dask client, to run the blocks on its cluster
     """
     source = _observed(model, x, lengths, positions)
-    resources = Resources.of(threads, max_memory, block_size, client)
+    resources = resources_of(threads, max_memory, block_size, client)
     if out is not None:
         saving = Saving(out, force, checkpoint_dir, checkpoint_every)
         return Decoded(saving.run("decode", source, resources, model=model, method=method), saving.stored())
@@ -89,7 +89,7 @@ def posterior(
 
     decoders.check_method(method)
     source = _observed(model, x, lengths, positions)
-    resources = Resources.of(threads, max_memory, block_size, client)
+    resources = resources_of(threads, max_memory, block_size, client)
     if filtered and lag is not None:
         raise StreamvitError("filtered=True is the same as lag=0. Give only one of them.")
     if out is not None:
@@ -125,7 +125,7 @@ def score(
 
     source = _observed(model, x, lengths, positions)
     run = functools.partial(
-        smoothing.score, model, resources=Resources.of(threads, max_memory, block_size, client)
+        smoothing.score, model, resources=resources_of(threads, max_memory, block_size, client)
     )
     return _complete(run, source)
 

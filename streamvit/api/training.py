@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from numbers import Number
 from typing import Any
 
-from streamvit.api.arguments import FilePath, check_model, names, one_sequence, optional_path
+from streamvit.api.arguments import FilePath, check_model, names, one_sequence, optional_path, resources_of
 from streamvit.api.results import Fitted
 from streamvit.errors import InputError
 from streamvit.io.source import Input, Source
 from streamvit.jobs.fitting import run_fit
 from streamvit.model import HMM
-from streamvit.resources import Resources
 
 
 def fit(
@@ -71,7 +70,7 @@ def fit(
             tolerance=tolerance,
             pseudocount=pseudocount,
             fixed=frozenset(names(fixed)),
-            resources=Resources.of(threads, max_memory, block_size, client),
+            resources=resources_of(threads, max_memory, block_size, client),
             force=force,
             checkpoint_dir=optional_path(checkpoint_dir),
             checkpoint_every=checkpoint_every,

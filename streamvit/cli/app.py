@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from streamvit import __version__
-from streamvit.cli import files, inference, training
+from streamvit.cli import batch, files, inference, training
 from streamvit.cli.report import Reporter
 from streamvit.errors import StreamvitError
 from streamvit.jobs.signals import Interrupted, interruptible
@@ -68,6 +68,7 @@ for command in (
     inference.score,
     training.fit,
     inference.find,
+    batch.batch,
     files.convert,
     files.sample,
     files.status,

@@ -46,6 +46,7 @@ class JobOptions(TypedDict, total=False):
     checkpoint_every: float
     force: bool
     on_progress: Callable[[Progress], None] | None  # at most ten times a second, from the job's own thread
+    on_result: Callable[[str, Any], None] | None  # gets the stamp and totals just before OUT appears
 
 
 class Job:
@@ -89,8 +90,10 @@ class DurableJob(Job):
         destination: Destination,
         every: float,
         on_progress: Callable[[Progress], None] | None,
+        on_result: Callable[[str, Any], None] | None,
     ) -> None:
         super().__init__(directory.spool, on_progress)
+        self._on_result = on_result
         self.columns, self.output = directory.columns, directory.output
         self._directory, self._destination, self._every = directory, destination, every
         self._records = directory.load()
@@ -175,6 +178,8 @@ class DurableJob(Job):
 
     def _sign(self, stamp: str, totals: Any) -> None:
         """Leave a receipt, by which a rerun knows that OUT is this job's own."""
+        if self._on_result:
+            self._on_result(stamp, totals)
         if self._identity["input"] is not None:
             start = {"identity": self._identity, "mark": None}
             self._write({**(self._latest or start), "stamp": stamp, "totals": totals})
@@ -226,6 +231,7 @@ def open_job(
     checkpoint_every: float = CHECKPOINT_EVERY,
     force: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
+    on_result: Callable[[str, Any], None] | None = None,
 ) -> Iterator[Job]:
     """Claim OUT for the length of a `with` block. `protected` lists the files that the job reads."""
     if not isinstance(checkpoint_every, Real) or not checkpoint_every >= 0:
@@ -244,7 +250,7 @@ def open_job(
             destination.check_free()
         try:
             directory.acquire()
-            job = DurableJob(directory, destination, checkpoint_every, on_progress)
+            job = DurableJob(directory, destination, checkpoint_every, on_progress, on_result)
             try:
                 job.check_free()
                 yield job

@@ -71,8 +71,7 @@ def run_task(
     """
 
     def work() -> Summary:
-        content = _content(task, output_format(out))
-        make_sink(out, content, None, resources.io_memory // 2)  # a wrong format is refused before any work
+        content = checked_content(task, out, resources)
         run = _run(task, content.kind, resources)
         files = files_read(inputs, task.exposure, task.read.chrom_sizes)
         with open_job(out, [*protected, *files], **options) as job:
@@ -94,6 +93,13 @@ def run_task(
             return write_output(job, input, sink, run, identity, restarts=restarts)
 
     return interruptible(work)
+
+
+def checked_content(task: Task, out: Path | None, resources: Resources) -> Content:
+    """What the task writes. A format that cannot hold it is refused here, before any work."""
+    content = _content(task, output_format(out))
+    make_sink(out, content, None, resources.io_memory // 2)
+    return content
 
 
 def _content(task: Task, format: str) -> Content:
