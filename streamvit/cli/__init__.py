@@ -25,6 +25,9 @@ def main() -> NoReturn:
     collector.daemon = True
     collector.start()
 
+    # A daemon may start us with these closed.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+
     from streamvit.cli.app import run
 
     status = run(sys.argv[1:])

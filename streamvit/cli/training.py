@@ -70,6 +70,8 @@ def fit(
     from streamvit.model import example_models
     from streamvit.model.emissions import TYPES
 
+    if out == STANDARD_STREAM:
+        raise StreamvitError("A model is not written to standard output. Name a file, as in -o model.json.")
     is_type = start in TYPES
     if not is_type and not Path(start).exists() and start not in example_models():
         raise ModelError(f"{start} is neither a model file nor an emission type ({', '.join(TYPES)}).")
