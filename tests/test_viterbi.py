@@ -66,8 +66,12 @@ def test_every_route_gives_the_reference_path(
 
 
 @pytest.mark.parametrize("method", METHODS)
-@given(seed=seeds, k=st.sampled_from([1, 3, 256]), lengths=st.lists(st.integers(0, 9), min_size=1, max_size=6),
-       block_size=st.sampled_from([1, 4, None]))  # fmt: skip
+@given(
+    seed=seeds,
+    k=st.sampled_from([1, 3, 256]),
+    lengths=st.lists(st.integers(0, 9), min_size=1, max_size=6),
+    block_size=st.sampled_from([1, 4, None]),
+)
 @settings(max_examples=25)
 def test_joined_sequences_are_decoded_apart(method, seed, k, lengths, block_size):
     case = problems.tied(seed, k, 9, acyclic=True)

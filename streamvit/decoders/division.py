@@ -110,6 +110,7 @@ class Division:
                     del frame["inner"]
                     frame["next"] += 1
                 continue
+            paths: Iterator[np.ndarray]
             if way == "held" and take:
                 paths = (take(index).end_in(last) for index, _, last in parts)
             else:

@@ -42,7 +42,7 @@ def _check_room(trellis: Trellis, length: int, needed: int) -> None:
     if needed > room:
         source = trellis.problem.source
         raise StreamvitError(
-            f"{source.origin or source.name}: the standard method needs at least {needed / 2**20:,.1f} MB for "
-            f"{length:,} positions of {source.name}, and the memory limit leaves it {room / 2**20:,.1f} MB.\n"
-            "Raise the limit, or use the online or checkpoint method, which give the same path."
+            f"{source.origin or source.name}: the standard method needs {needed / 2**20:,.1f} MB or more "
+            f"for {length:,} positions of {source.name}, and the limit leaves it {room / 2**20:,.1f} MB.\n"
+            "Raise the memory limit, or use the online or checkpoint method, which give the same path."
         )

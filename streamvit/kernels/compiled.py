@@ -29,8 +29,8 @@ _compiling = threading.RLock()
 
 def inlined(function: Callable[..., Any], **options: Any) -> Any:
     """A helper for kernels to call. It must be a module global: closing over it defeats the cache."""
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(forceinline=True, error_model="numpy", **bare, **options)(function)
+    options |= {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", **options)(function)
 
 
 class Kernel:

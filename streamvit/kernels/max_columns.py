@@ -38,12 +38,12 @@ def _begin(column: np.ndarray, opening: bool, codes: np.ndarray, rows: np.ndarra
 @inlined
 def _add(whole: float, fraction: int, score: float) -> tuple[float, int]:
     nats = np.floor(score)
-    return whole + nats, fraction + np.int64((score - nats) * GRID)
+    return whole + nats, fraction + int((score - nats) * GRID)
 
 
 @inlined
 def _margins(moves: np.ndarray, stay: np.ndarray, leader: int, rival: np.ndarray, out: np.ndarray) -> None:
-    """out[i]: the most that a move out of i, other than staying, can gain on the leader's to the same state."""
+    """out[i]: the most that a move from i to another state can gain on the leader's move there."""
     k, pad = moves.shape
     for j in range(pad):
         rival[j] = stay[j] if j == leader else moves[leader, j]

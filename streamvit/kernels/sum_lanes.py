@@ -108,8 +108,8 @@ def sweeper(states: int, size: int, listed: bool) -> Kernel:
     ) -> int:
         """Run every lane from its y in `space`, which has room for two columns.
 
-        marks  (marks, k + 2, LANES)  y, then what it was divided by since the mark before: a factor and a power of 2
-        table  (steps, k, LANES)      out: each p, to any scale. With room for two, it keeps the last at its end
+        marks  (marks, k + 2, LANES)  y, and its divisor since the mark before: a factor and a power of 2
+        table  (steps, k, LANES)      out: each p, to any scale. With two rows, only the last is kept
 
         Returns 1 if a repair has rejoined the marks, -1 if the block needs logs, and else 0.
         """

@@ -27,7 +27,7 @@ def _top(values: np.ndarray) -> float:
 
 @inlined
 def _emit(predicted: np.ndarray, row: np.ndarray, column: np.ndarray, linear: np.ndarray) -> float:
-    """Set `column` to predicted + row with its best at 0, and `linear` to match. Returns what was taken out."""
+    """Set `column` to predicted + row less its best, which is returned, and `linear` to match."""
     best = _top(row)
     if best == -np.inf:
         return best

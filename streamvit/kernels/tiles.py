@@ -51,7 +51,7 @@ def grid_sum(values: np.ndarray) -> tuple[float, int]:
     for value in values:
         nats = np.floor(value)
         whole += nats
-        fraction += np.int64(np.rint(value * GRID) - nats * GRID) if abs(value) < EXACT * GRID else 0
+        fraction += int(np.rint(value * GRID) - nats * GRID) if abs(value) < EXACT * GRID else 0
     return whole, fraction
 
 

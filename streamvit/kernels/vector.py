@@ -28,9 +28,7 @@ class Vector(types.Type):
 
     @property
     def llvm(self) -> ir.VectorType:
-        return ir.VectorType(
-            {types.boolean: I1, types.int64: I64, types.float64: F64}[self.element], self.width
-        )
+        return ir.VectorType({"bool": I1, "int64": I64, "float64": F64}[self.element.name], self.width)
 
 
 @register_model(Vector)
@@ -206,7 +204,7 @@ def store_words(array: Any, index: Any, stride: Any, vector: Any) -> Any:
 
 @_instruction
 def transpose(source: Any, first: Any, target: Any, index: Any, stride: Any) -> Any:
-    """Write eight vectors that lie end to end in `source` as eight values per lane, at index + lane * stride."""
+    """Write eight vectors from `source` as eight values per lane, at index + lane * stride."""
 
     def emit(context: Any, builder: Any, data: Any, i: Any, out: Any, j: Any, step: Any) -> Any:
         eight = ir.VectorType(context.get_data_type(source.dtype), 8)

@@ -42,7 +42,7 @@ def posterior(
     filtered: bool = False,
     into: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
-    """Blocks of `output` (see `Sums`), which also fill `into`. `state["score"]` is the log-likelihood at the end."""
+    """Blocks of `output` (see `Sums`), which also fill `into`. `state["score"]` is as for `score`."""
     check_method(method)
     with Sums(bind(model, source), resources, output, into) as sums:
         nothing = shape_output(np.empty((0, sums.k)), output, model)

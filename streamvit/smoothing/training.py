@@ -56,7 +56,7 @@ def fit(
                     if block is not None:
                         total = block.result if total is None else Counts(*map(_add, total, block.result))
                         state["position"] += block.stop - block.start
-                        source.release(max(sums.problem.outer(block.start) - 1, 0))
+                        sums.problem.release(block.start)
                     yield None
             score += progress["score"]
         if total is None:

@@ -26,7 +26,7 @@ def on_grid(logs: np.ndarray) -> np.ndarray:
 def aligned(shape: tuple[int, ...], fill: float | int, dtype: type = np.float64) -> np.ndarray:
     """An array of 8-byte values that starts on a cache line, so that no vector load straddles two."""
     count = int(np.prod(shape))
-    raw = np.full(count + 8, fill, dtype)
+    raw: np.ndarray = np.full(count + 8, fill, dtype)
     return raw[-raw.ctypes.data % 64 // 8 :][:count].reshape(shape)
 
 
@@ -197,7 +197,7 @@ def gaps_before(source: Source, start: int, stop: int) -> np.ndarray:
 
 
 def moves(model: HMM, source: Source, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """The kind of move into each position, and each kind's (m,) unrounded scores. No kinds if there is one."""
+    """The kind of move into each position, if they differ, and each kind's (m,) unrounded scores."""
     if model.distance is None:
         return NO_KINDS, model.edges.scores[None]
     gaps, kinds = np.unique(gaps_before(source, start, stop), return_inverse=True)

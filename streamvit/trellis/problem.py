@@ -59,6 +59,9 @@ class Problem:
     def reach(self, stop: int) -> int:
         return self.source.reach(stop)
 
+    def release(self, before: int) -> None:
+        self.source.release(max(self.outer(before) - 1, 0))  # a gap is measured from the position before
+
     def measure(self) -> int:
         return self.reach(1 << 62)
 
@@ -89,7 +92,7 @@ class Problem:
         return block
 
     def split(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From counts of the chain's edges by kind: of the sequences begun after the first, and the model's."""
+        """Counts of the chain's edges, as counts of further sequences' starts and of the model's edges."""
         return np.zeros(self.model.k), counts
 
     def impossible(self, position: int, at_end: bool = False) -> ImpossibleSequence:
@@ -127,7 +130,7 @@ class Problem:
             self._release(state)
 
     def _release(self, state: State) -> None:
-        self.source.release(max(self.outer(state.get("needed", state["written"])) - 1, 0))
+        self.release(state["needed" if "needed" in state else "written"])
 
 
 class PackedProblem(Problem):

@@ -69,7 +69,7 @@ class LogStretch:
     def __init__(self, problem: Problem, start: int, evidence: Evidence, arena: Arena) -> None:
         self._problem, self._arena, self._directions = problem, arena, directions(problem.chain)
         self.start, self.stop = start, start + len(evidence)
-        self._rows = np.require(evidence.rows(), requirements="CW")
+        self._rows = np.require(evidence.rows(), requirements=["C", "W"])
         self._tables = [NOTHING[2], NOTHING[2]]
         self._entry = NOTHING[1]
 

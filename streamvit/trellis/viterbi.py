@@ -171,7 +171,7 @@ class _Filling:
         return Filled(self._start, self._start + n, self._column, self._offset, self._pieces)
 
     def _mixed(self, stop: int) -> None:
-        """Lanes where they are likely to be cheaper. Columns take the odd start, which shows what they cost."""
+        """Lanes where they are likely to be cheaper. Columns take the odd start, which shows their cost."""
         kernels, size = self._kernels, stop - self._done
         hopeful = size >= kernels.shortest and not kernels.lanes_rest()
         if hopeful:
