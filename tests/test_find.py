@@ -86,13 +86,20 @@ def test_gaps_weigh_the_moves(min_length):
         assert found(model, as_source(x, positions=places), min_length, block_size=block_size) == expected
 
 
-def test_missing_data_is_never_part_of_a_match_that_can_avoid_it():
-    assert found(GC, "NNNNNNATGCGCNGCAT", 4)[:2] == (8, 12)
-    assert found(GC, "ATNNGCAT", 5)[:2] == (1, 6)
-    assert found(GC, "NNN") == (0, 1, 0.0)
-    scores = np.array([[np.nan], [-1], [0], [0], [np.nan]])
-    assert found(HMM.from_scores([0], [[0]]), scores, 2) == (2, 4, 0.0)
-    assert found(HMM.from_scores([0], [[0]], [[-1, 0]]), [-1, -1, 0, 0, 1, 1], 2) == (4, 6, 0.0)
+def test_missing_data_has_likelihood_one_unless_it_is_skipped():
+    def skipping(model, x, length):
+        return find(model, as_source(x), Resources(), min_length=length, skip_missing=True)
+
+    assert found(GC, "ATNNNNATGCGCNGCAT", 4) == (2, 6, 0.0)
+    assert skipping(GC, "NNNNNNATGCGCNGCAT", 4)[:2] == (8, 12)
+    assert skipping(HMM.from_scores([0], [[0]]), np.array([[np.nan], [-1], [0], [0], [np.nan]]), 2) == (
+        2,
+        4,
+        0.0,
+    )
+    assert skipping(HMM.from_scores([0], [[0]], [[-1, 0]]), [-1, -1, 0, 0, 1, 1], 2) == (4, 6, 0.0)
+    with pytest.raises(NoMatch, match="missing"):
+        skipping(GC, "ATNNGCAT", 5)
 
 
 def test_an_outlier_does_not_blur_the_rest():

@@ -135,16 +135,26 @@ def find(
     x: Any,
     *,
     min_length: int = 1,
+    skip_missing: bool = False,
     positions: Any = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
     block_size: int | None = None,
 ) -> "Match":
-    """The stretch of `min_length` positions or more that matches the model best per symbol."""
+    """The stretch of `min_length` positions or more that matches the model best per symbol.
+
+    Missing data has likelihood 1, so a run of it tends to win. With `skip_missing`, a stretch holds none.
+    """
     from streamvit import search
 
     source = _observed(model, x, None, positions)
-    return search.find(model, source, Resources.of(threads, max_memory, block_size), min_length=min_length)
+    return search.find(
+        model,
+        source,
+        Resources.of(threads, max_memory, block_size),
+        min_length=min_length,
+        skip_missing=skip_missing,
+    )
 
 
 def _observed(model: HMM, x: Any, lengths: Any, positions: Any) -> Source:

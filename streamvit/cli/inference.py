@@ -113,10 +113,11 @@ def score(report: Reporter, input_file: Path, **shared: Any) -> None:
 @options.model
 @options.one_input
 @click.option("--min-length", type=options.Count(), default=1, help="The fewest positions.  [default: 1]")
+@click.option("--skip-missing", is_flag=True, help="Match no N or other missing data, which fits any model.")
 @observing
 @options.quiet
 @click.pass_obj
-def find(report: Reporter, input_file: Path, min_length: int, **shared: Any) -> None:
+def find(report: Reporter, input_file: Path, min_length: int, skip_missing: bool, **shared: Any) -> None:
     """Find the stretch that matches the model best per symbol.
 
     Prints a BED line per sequence, whose fifth column is the stretch's mean log score.
@@ -131,7 +132,9 @@ def find(report: Reporter, input_file: Path, min_length: int, **shared: Any) -> 
     with _opened(Settings(**shared), input_file) as (model, opened, resources):
         for source in opened.sequences():
             try:
-                match = search.find(model, source, resources, min_length=min_length)
+                match = search.find(
+                    model, source, resources, min_length=min_length, skip_missing=skip_missing
+                )
             except search.NoMatch as reason:
                 report.warn(str(reason))
             else:

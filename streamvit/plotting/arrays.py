@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamvit.errors import InputError
+from streamvit.io.arrays import Sliceable
+from streamvit.io.layout import Description
 from streamvit.io.source import Source
 from streamvit.model import HMM
 from streamvit.model.names import MAX_STATES
@@ -24,13 +26,14 @@ def array_pieces(
         yield Piece(name, np.empty(0, np.int64), np.empty(0, np.int64))
         return
     sample = source.read(0, 1)
-    if source.description.kind == "observations" or sample.dtype.kind not in ("biuf", "f")[sample.ndim - 1]:
+    description = source.description if isinstance(source, Sliceable) else Description()
+    if description.kind == "observations" or sample.dtype.kind not in ("biuf", "f")[sample.ndim - 1]:
         raise InputError(
             f"{source.origin or 'The array'} holds observations, not a result.\n"
             "Plot what decode or posterior makes of them."
         )
-    named = model or source.description
-    labels = named.labels or source.description.states
+    named = model or description
+    labels = named.labels or description.states
     lanes = legend.adopt(labels, named.colors)
 
     def lanes_of(count: int, position: int) -> np.ndarray:

@@ -35,10 +35,12 @@ class NoMatch(InputError):
     """The sequence has no stretch of the minimum length that the model allows."""
 
 
-def find(model: HMM, source: Source, resources: Resources, *, min_length: int = 1) -> Match:
+def find(
+    model: HMM, source: Source, resources: Resources, *, min_length: int = 1, skip_missing: bool = False
+) -> Match:
     """The stretch of one sequence with the best mean score: on a tie the first, then the shortest.
 
-    Missing data has likelihood 1 and would beat any real match, so a stretch holds none if any such exists.
+    Missing data has likelihood 1, as everywhere. With `skip_missing`, a stretch holds none.
     """
     length = whole_number("min_length", min_length)
     place = ", ".join(filter(None, [source.origin, source.name]))
@@ -47,21 +49,21 @@ def find(model: HMM, source: Source, resources: Resources, *, min_length: int = 
             f"{place}: its length, {source.measure():,}, is below the minimum of {length:,}. "
             "Lower the minimum or give a longer sequence."
         )
-    for observed_only in True, False:
-        if match := _search(model, source, resources, length, observed_only):
-            return match
+    if match := _search(model, source, resources, length, skip_missing):
+        return match
     raise NoMatch(
-        f"{place}: the model gives probability 0 to every stretch of {length:,} or more positions. "
+        f"{place}: the model gives probability 0 to every stretch of {length:,} or more positions"
+        f"{' that holds no missing data' if skip_missing else ''}.\n"
         "Check the zeros in its start, transitions, emissions and end."
     )
 
 
 def _search(
-    model: HMM, source: Source, resources: Resources, length: int, observed_only: bool
+    model: HMM, source: Source, resources: Resources, length: int, skip_missing: bool
 ) -> Match | None:
     def race(mean: Fraction, origin: int) -> _Race:
         level = float(mean // 1 * Fraction(UNIT))
-        return _Race(Stretches(model, source, resources, length, level, observed_only), mean, origin)
+        return _Race(Stretches(model, source, resources, length, level, skip_missing), mean, origin)
 
     current = race(Fraction(0), 0)
     origin = horizon = 0  # stretches that start in [origin, horizon) are being compared

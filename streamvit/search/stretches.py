@@ -27,14 +27,14 @@ class Block(NamedTuple):
 class Stretches:
     """The stretches of exactly `length` positions, scored on the grid with `level` taken off each position.
 
-    With `observed_only`, a position with nothing observed is impossible in every state.
+    With `skip_missing`, a position with nothing observed is impossible in every state.
     """
 
     def __init__(
-        self, model: HMM, source: Source, resources: Resources, length: int, level: float, observed_only: bool
+        self, model: HMM, source: Source, resources: Resources, length: int, level: float, skip_missing: bool
     ) -> None:
         self.model, self.source, self.length = model, source, length
-        self.level, self._observed_only = level, observed_only
+        self.level, self._skip_missing = level, skip_missing
         self._start, self.end = on_grid(_summable(model.log_start)), on_grid(_summable(model.log_end))
         self._edges = model.edges.sources, model.edges.targets
         budget = resources.work_memory // 16
@@ -52,7 +52,7 @@ class Stretches:
             scores = on_grid(logs - taken) + (on_grid(taken) - self.level)
         else:
             scores = on_grid(logs) - self.level
-        if self._observed_only and not best.all():
+        if self._skip_missing and not best.all():
             scores[self._missing(logs, start, stop)] = -np.inf
         kinds, table = moves(self.model, self.source, start, stop)
         return Block(np.ascontiguousarray(scores), kinds, on_grid(_summable(table)))
