@@ -87,8 +87,9 @@ def run_batch(
     outcomes = {}
     with contextlib.closing(_results(task, list(given), resources)) as results:  # type: ignore[type-var]
         for item, (status, summary, error, seconds) in results:
-            totals = (summary.length, summary.score) if summary else (None, None)
-            outcomes[item] = Outcome(given[item], folder / item.out.name, status, *totals, seconds, error)
+            length, score = (summary.length, summary.score) if summary else (None, None)
+            out = folder / item.out.name
+            outcomes[item] = Outcome(given[item], out, status, length, score, seconds, error)
             if on_outcome:
                 on_outcome(outcomes[item], len(outcomes), len(given))
     return [outcomes[item] for item in given]
@@ -192,7 +193,7 @@ def _as_they_end(
 ) -> Iterator[tuple[Item, Any]]:
     """Each item with its finished future, keeping `width()` of them in flight."""
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    running = {}
+    running: dict[Any, Item] = {}
     while waiting or running:
         stop_if_asked()
         while len(running) < width() and waiting:

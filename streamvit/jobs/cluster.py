@@ -99,7 +99,7 @@ class Cluster:
 
 
 class Pending:
-    """A task in flight. The cluster forgets it when this object goes."""
+    """A task in flight. The cluster forgets it once its result is taken, or when this object goes."""
 
     def __init__(self, future: Any, connected: Callable[[], contextlib.AbstractContextManager]) -> None:
         self._future, self._connected = future, connected
@@ -124,6 +124,8 @@ class Pending:
                 f"{error.last_worker.address}.\nSee their logs, give them more memory than --max-memory, "
                 "and rerun the job; saved progress is kept."
             ) from error
+        finally:
+            self._future.release()  # the client keeps a failure, whose traceback would keep the future
 
     def _wait(self) -> None:
         if self._future.done():
@@ -182,7 +184,8 @@ def connect(workers: int | None, scheduler: str | None, resources: Resources) ->
 
 def _joined(address: str) -> Any:
     distributed = require("distributed", "cluster", "--scheduler")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters arrives as an exception
+    for name in ("distributed", "distributed.client"):  # what matters arrives as an exception
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         return distributed.Client(address, timeout=CONNECT_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -202,7 +205,7 @@ def _started(workers: int, threads: int) -> Iterator[Any]:
     distributed = require("distributed", "cluster", "--workers")
     import dask
 
-    settings = {
+    settings: dict[str, Any] = {
         "distributed.worker.multiprocessing-method": method,
         # Trimming would hand each block's buffers back to the system, only to fault them in again.
         "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
