@@ -56,6 +56,12 @@ class Settings:
     checkpoint_dir: Path | None = None
     checkpoint_every: float = 0.0
 
+    def __post_init__(self) -> None:
+        if self.workers:  # their imports take as long as ours, so the two overlap
+            from streamvit.jobs.local_cluster import prepare_workers
+
+            prepare_workers()
+
     def model(self) -> HMM:
         from streamvit.model import load_model
 

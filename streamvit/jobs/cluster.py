@@ -6,9 +6,7 @@ import io
 import itertools
 import logging
 import math
-import multiprocessing.forkserver
 import os
-import tempfile
 import threading
 import time
 import uuid
@@ -22,6 +20,7 @@ import numpy as np
 from streamvit import __version__
 from streamvit.errors import StreamvitError, require
 from streamvit.io.tiles import TiledSource
+from streamvit.jobs.local_cluster import local_client
 from streamvit.jobs.signals import GRACE, POLL, stop_if_asked, stopping
 from streamvit.resources import Resources
 
@@ -30,7 +29,6 @@ log = logging.getLogger("streamvit.jobs")
 RECOUNT = 1.0  # seconds between counts of the cluster's threads
 CONNECT_TIMEOUT = 10  # seconds
 DASK_MEMORY = 48 << 20  # what dask adds to each process
-LONGEST_SOCKET_FOLDER = 70  # bytes; a Unix socket's whole path may have about 104
 
 
 class WorkersDied(StreamvitError):
@@ -178,7 +176,7 @@ def _gate(version: str) -> Callable[..., Any]:
 def connect(workers: int | None, scheduler: str | None, resources: Resources) -> Iterator[Resources]:
     """`resources` with a cluster: the one at `scheduler`, or else a local one of `workers` processes."""
     memory = max(resources.memory - DASK_MEMORY, resources.memory // 2)
-    with _joined(scheduler) if scheduler else _started(workers or 1, resources.threads) as client:
+    with _joined(scheduler) if scheduler else local_client(workers or 1, resources.threads) as client:
         yield dataclasses.replace(resources, memory=memory, client=Cluster(client))
 
 
@@ -193,39 +191,3 @@ def _joined(address: str) -> Any:
             f"No dask scheduler answers at {address} ({error}).\n"
             "Give the address that `dask scheduler` prints, such as tcp://node1:8786."
         ) from error
-
-
-@contextlib.contextmanager
-def _started(workers: int, threads: int) -> Iterator[Any]:
-    method = "forkserver" if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_SOCKET_FOLDER else "spawn"
-    if method == "forkserver":
-        # One process imports for all the workers, and does so while this one imports dask.
-        multiprocessing.set_forkserver_preload(["distributed", "streamvit.jobs.worker"])
-        multiprocessing.forkserver.ensure_running()
-    distributed = require("distributed", "cluster", "--workers")
-    import dask
-
-    settings: dict[str, Any] = {
-        "distributed.worker.multiprocessing-method": method,
-        # Trimming would hand each block's buffers back to the system, only to fault them in again.
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
-        "distributed.worker.profile.enabled": False,
-        "distributed.admin.system-monitor.gil.enabled": False,
-        # dask serves HTTP even without a dashboard. With no routes it is quicker to start.
-        "distributed.scheduler.http.routes": [],
-        "distributed.worker.http.routes": [],
-    }
-    with (
-        dask.config.set(settings),
-        distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=threads,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,  # the blocks are sized to the budget, and dask would count mapped files too
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False, direct_to_workers=True) as client,
-    ):
-        yield client
