@@ -21,3 +21,8 @@ def shared():
     if not folder.is_dir():
         pytest.skip("no ../shared/data beside the checkout")
     return folder
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of test names: gzip's hold the time, and the workers must agree on the names."""
+    return argname if isinstance(val, bytes) else None

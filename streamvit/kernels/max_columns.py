@@ -9,15 +9,19 @@ Both kernels take the same first arguments and give the same result.
     pointers  (n * k + GROUP,)  out: each state's best predecessor, the lowest on a tie
 
 They return the positions that some path explains (n unless the sequence is impossible), the score taken
-out of the column as whole nats and grid units, and how many rows or edges they visited. Splitting a
-block changes no bit of the result. Resume relies on this.
+out of the column as whole nats and grid units, and how many rows or edges they visited. Within the
+exact range, splitting a block changes no bit of the result.
 """
+
+import functools
+from typing import Any
 
 import numpy as np
 
-from streamvit.kernels.compiled import inlined, kernel
+from streamvit.kernels.compiled import Kernel, inlined, kernel
+from streamvit.kernels.shuffles import fetch, pick
 from streamvit.kernels.tiles import GRID
-from streamvit.kernels.vector import any_of, at, counting, larger, largest, load, splat, store, where
+from streamvit.kernels.vector import Vector, any_of, at, counting, larger, largest, load, splat, store, where
 
 GROUP = 16  # states per vector
 HEADROOM = 1024.0  # the leader floats around this, so that its drift costs none of the exact range below
@@ -39,6 +43,21 @@ def _begin(column: np.ndarray, opening: bool, codes: np.ndarray, rows: np.ndarra
 def _add(whole: float, fraction: int, score: float) -> tuple[float, int]:
     nats = np.floor(score)
     return whole + nats, fraction + int((score - nats) * GRID)
+
+
+@inlined
+def _leader(space: np.ndarray, old: int, k: int) -> tuple[int, float]:
+    leader, top = 0, -np.inf
+    for j in range(k):
+        if at(space, old + j) > top:
+            leader, top = j, at(space, old + j)
+    return leader, top
+
+
+@inlined
+def _winner(moved: Any, source: Any, stayed: Any, own: Any) -> Vector:
+    """The predecessor, from the best move and its source, and the self-loop."""
+    return where((stayed > moved) | ((stayed == moved) & (own < source)), own, source)
 
 
 @inlined
@@ -83,10 +102,7 @@ def advance_dense(
     t = _begin(column, opening, codes, rows, pointers, space[old:])
     whole, fraction, visited = 0.0, 0, 0
     while True:
-        leader, top = 0, -np.inf
-        for j in range(k):
-            if at(space, old + j) > top:
-                leader, top = j, at(space, old + j)
+        leader, top = _leader(space, old, k)
         if top == -np.inf:
             return t - 1, 0.0, 0, visited
         whole, fraction = _add(whole, fraction, top)
@@ -116,9 +132,8 @@ def advance_dense(
                     moved = load(moves, i * pad + g, GROUP) + at(space, old + i)
                     source = where(moved > best, i, source)
                     best = larger(best, moved)
-                stayed, own = load(space, old + g, GROUP) + load(stay, g, GROUP), counting(GROUP) + g
-                stays = (stayed > best) | ((stayed == best) & (own < source))
-                store(pointers, t * k + g, where(stays & (own < k), own, source))
+                stayed = load(space, old + g, GROUP) + load(stay, g, GROUP)
+                store(pointers, t * k + g, _winner(best, source, stayed, counting(GROUP) + g))
                 best = larger(best, stayed) + load(rows, row + g, GROUP)
                 store(space, new + g, best)
                 threat = larger(threat, best + load(space, watch + g, GROUP))
@@ -128,72 +143,94 @@ def advance_dense(
                 break
 
 
+@functools.cache
+def edge_walker(size: int) -> Kernel:
+    """The kernel for columns that `pick` can hold in a row of `size`, or with 0 for any."""
+
+    @kernel
+    def advance_edges(
+        column: np.ndarray,
+        opening: bool,
+        codes: np.ndarray,
+        rows: np.ndarray,
+        pointers: np.ndarray,
+        states: np.ndarray,
+        offsets: np.ndarray,
+        sources: np.ndarray,
+        places: np.ndarray,
+        weights: np.ndarray,
+        kinds: np.ndarray,
+    ) -> tuple[int, float, int, int]:
+        """Carry a column across a block along layers of edges, skipping the groups that cannot emit.
+
+        A layer has one edge into each state of a group, and a state's lowest source comes first.
+
+        states   (pad,)          the state at each place of the column, the rows and the pointers
+        offsets  (groups + 1,)   where each group's layers begin among the slots, which start at pad
+        sources  (slots,)        each edge's source, and in `places` where that lies in the column
+        weights  (kinds, slots)  first the self-loops
+        kinds    (n,)            which weights lead into each position; empty if they never change
+        """
+        k, n, pad = len(column), len(codes), size or len(states)
+        space = np.full(2 * pad + 8, -np.inf)
+        old = np.int64(-space.ctypes.data % 64 // 8)
+        new = old + pad
+        t = _begin(column, opening, codes, rows, pointers, space[old:])
+        whole, fraction, visited = 0.0, 0, 0
+        while True:
+            top = _leader(space, old, k)[1]
+            if top == -np.inf:
+                return t - 1, 0.0, 0, visited
+            whole, fraction = _add(whole, fraction, top)
+            for j in range(k):
+                column[j] = space[old + j] - top
+                space[old + j] = column[j] + HEADROOM
+            if t == n:
+                return n, whole, fraction, visited
+            whole -= HEADROOM
+
+            while t < n:
+                row, kind = at(codes, t) * pad, at(kinds, t) * len(sources) if len(kinds) else 0
+                highest = splat(-np.inf, GROUP)
+                for g in range(0, pad, GROUP):
+                    emission, own = load(rows, row + g, GROUP), load(states, g, GROUP)
+                    best, source = splat(-np.inf, GROUP), own
+                    slot, stop = at(offsets, g // GROUP), at(offsets, g // GROUP + 1)
+                    if not size and not any_of(emission > -np.inf):
+                        stop = slot
+                    visited += stop - slot
+                    while slot < stop:
+                        if size:
+                            moved = pick(space, old, load(places, slot, GROUP), size)
+                        else:
+                            moved = fetch(space, old, places, slot, GROUP)
+                        moved = moved + load(weights, kind + slot, GROUP)
+                        source = where(moved > best, load(sources, slot, GROUP), source)
+                        best, slot = larger(best, moved), slot + GROUP
+                    stayed = load(space, old + g, GROUP) + load(weights, kind + g, GROUP)
+                    store(pointers, t * k + g, _winner(best, source, stayed, own))
+                    best = larger(best, stayed) + emission
+                    store(space, new + g, best)
+                    highest = larger(highest, best)
+                old, new, t = new, old, t + 1
+                if not any_of(highest >= 0.0) or any_of(highest > 2 * HEADROOM):
+                    break
+
+    return advance_edges
+
+
+@inlined
+def _place(places: np.ndarray, state: int) -> int:
+    return at(places, state) if len(places) else state
+
+
 @kernel
-def advance_edges(
-    column: np.ndarray,
-    opening: bool,
-    codes: np.ndarray,
-    rows: np.ndarray,
-    pointers: np.ndarray,
-    targets: np.ndarray,
-    offsets: np.ndarray,
-    sources: np.ndarray,
-    weights: np.ndarray,
-    kinds: np.ndarray,
-) -> tuple[int, float, int, int]:
-    """Carry a column across a block along an edge list, skipping the states that cannot emit.
-
-    targets  (k,)        the states by number of edges, so that the loops' lengths can be predicted
-    offsets  (k + 1,)    the edges into targets[x] are offsets[x] to offsets[x + 1], lowest source first
-    sources  (m,)
-    weights  (kinds, m)
-    kinds    (n,)        which weights lead into each position; empty if they never change
-    """
-    k, n, m, pad = len(column), len(codes), len(sources), rows.shape[1]
-    space = np.empty(2 * k)
-    old, new = 0, k
-    first = _begin(column, opening, codes, rows, pointers, space)
-    top = -np.inf
-    for j in range(k):
-        top = max(top, space[j])
-    whole, fraction, visited = 0.0, 0, 0
-    for t in range(first, n + 1):
-        if top == -np.inf:
-            return t - 1, 0.0, 0, visited
-        whole, fraction = _add(whole, fraction, top)
-        if t == n:
-            break
-        row, kind = at(codes, t) * pad, at(kinds, t) * m if len(kinds) else 0
-        taken, top = top, -np.inf
-        for x in range(k):
-            j = at(targets, x)
-            emission, best, source = at(rows, row + j), -np.inf, 0
-            if emission > -np.inf:
-                edge, stop = at(offsets, x), at(offsets, x + 1)
-                visited += stop - edge
-                while edge < stop:
-                    i = at(sources, edge)
-                    moved = at(space, old + i) + at(weights, kind + edge)
-                    source += (i - source) & -np.int64(moved > best)  # a branch here is a coin toss
-                    best = moved if moved > best else best
-                    edge += 1
-                best = best - taken + emission
-                top = best if best > top else top
-            space[np.uint64(new + j)] = best
-            pointers[np.uint64(t * k + j)] = source
-        old, new = new, old
-    for j in range(k):
-        column[j] = space[old + j] - top
-    return n, whole, fraction, visited
-
-
-@kernel
-def trace(rows: np.ndarray, state: int, path: np.ndarray) -> int:
+def trace(rows: np.ndarray, places: np.ndarray, state: int, path: np.ndarray) -> int:
     """Fill `path` back from its last state and return the state before. A lone row serves every position."""
     k, repeats = rows.shape[1], len(rows) < len(path)
     for t in range(len(path) - 1, -1, -1):
         path[np.uint64(t)] = state
-        before = at(rows, state if repeats else t * k + state)
+        before = at(rows, (0 if repeats else t * k) + _place(places, state))
         if repeats and before == state:
             for u in range(t):
                 path[np.uint64(u)] = state
@@ -203,7 +240,7 @@ def trace(rows: np.ndarray, state: int, path: np.ndarray) -> int:
 
 
 @kernel
-def follow(rows: np.ndarray, length: int, states: np.ndarray) -> int:
+def follow(rows: np.ndarray, places: np.ndarray, length: int, states: np.ndarray) -> int:
     """Move `states` back through `length` positions, in place, and stop early once they are all one.
 
     Returns the positions that were left. A lone row serves every position.
@@ -211,9 +248,9 @@ def follow(rows: np.ndarray, length: int, states: np.ndarray) -> int:
     k, repeats = rows.shape[1], len(rows) < length
     for t in range(length - 1, -1, -1):
         row = 0 if repeats else t * k
-        first, apart, changed = at(rows, row + at(states, 0)), 0, 0
+        first, apart, changed = at(rows, row + _place(places, at(states, 0))), 0, 0
         for x in range(len(states)):
-            before = at(rows, row + at(states, x))
+            before = at(rows, row + _place(places, at(states, x)))
             apart |= before ^ first
             changed |= before ^ at(states, x)
             states[np.uint64(x)] = before

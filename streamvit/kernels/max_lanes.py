@@ -16,6 +16,7 @@ import functools
 import numpy as np
 
 from streamvit.kernels.compiled import Kernel, inlined, kernel
+from streamvit.kernels.shuffles import gather, load_words, pick, prefetch, store_words
 from streamvit.kernels.tiles import GRID
 from streamvit.kernels.vector import (
     AVX512,
@@ -24,17 +25,16 @@ from streamvit.kernels.vector import (
     any_of,
     at,
     counting,
-    gather,
     larger,
     largest,
     load,
-    load_words,
-    pick,
+    multiply_add,
+    nearest,
     push_bits,
+    recast,
     smaller,
     splat,
     store,
-    store_words,
     to_integers,
     where,
 )
@@ -43,6 +43,8 @@ MARK = 64  # steps between recorded columns
 DEAD = -(1 << 61)  # three of these add up without wrapping
 PACKED = 16  # up to this many states, a position's pointers share one integer; beyond, each has a byte
 TILE = 0  # as a table's size: there is no table, and likelihoods come per position
+ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest whole number in a float's low bits
+ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 
 
 def tag_bits(k: int) -> int:
@@ -50,20 +52,21 @@ def tag_bits(k: int) -> int:
 
 
 @inlined
-def _best_of_all(space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int, floor: int) -> Vector:
-    best = splat(floor, LANES)
-    for i in range(k):
+def _best_of_all(space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int) -> Vector:
+    best = load(space, old, LANES) + at(moves, j * k)
+    for i in range(1, k):
         best = larger(best, load(space, old + i * LANES, LANES) + at(moves, j * k + i))
     return best
 
 
 @inlined
 def _best_of_all_twice(
-    space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int, floor: int
+    space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int
 ) -> tuple[Vector, Vector]:
     """For j and j + 1, which halves the loads."""
-    first, second = splat(floor, LANES), splat(floor, LANES)
-    for i in range(k):
+    score = load(space, old, LANES)
+    first, second = score + at(moves, j * k), score + at(moves, j * k + k)
+    for i in range(1, k):
         score = load(space, old + i * LANES, LANES)
         first = larger(first, score + at(moves, j * k + i))
         second = larger(second, score + at(moves, j * k + k + i))
@@ -90,7 +93,13 @@ def _best_of_list(
 
 
 @inlined
-def _record(space: np.ndarray, old: int, k: int, marks: np.ndarray, mark: int) -> tuple[bool, int]:
+def _size(values: Vector) -> Vector:
+    """The bits of the absolute values. As integers they keep their order, with NaN above inf."""
+    return recast(values) & 0x7FFFFFFFFFFFFFFF
+
+
+@inlined
+def _record(space: np.ndarray, old: int, k: int, marks: np.ndarray, base: int) -> tuple[bool, int]:
     """Normalise the column and keep it, and what was taken out, at a mark.
 
     Returns whether the column differs from the one kept before, and the widest gap between live states,
@@ -99,7 +108,6 @@ def _record(space: np.ndarray, old: int, k: int, marks: np.ndarray, mark: int) -
     top, lowest, differs = load(space, old, LANES), splat(0, LANES), splat(0, LANES)
     for j in range(1, k):
         top = larger(top, load(space, old + j * LANES, LANES))
-    base = mark * (k + 1) * LANES
     for j in range(k):
         score = load(space, old + j * LANES, LANES)
         alive = score > DEAD // 2
@@ -113,9 +121,17 @@ def _record(space: np.ndarray, old: int, k: int, marks: np.ndarray, mark: int) -
 
 
 @functools.cache
-def sweeper(states: int, tag: int, size: int, listed: bool) -> Kernel:
-    """The kernel for a number of states (0 for any), of tag bits and of codes, on all pairs or edge lists."""
-    low, unit, paired = (1 << tag) - 1, GRID * (1 << tag), AVX512 and not listed
+def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
+    """The kernel for a number of states (0 for any), of tag bits and of codes, and a form of moves:
+
+    "open"      (k, k) by target, where no move or emission is impossible
+    "pairs"     (k, k) by target
+    "listed"    by edge, with `offsets` and `sources`
+    "switched"  (k, k, size) by target, source and code, with the emission added in
+    """
+    low, unit = (1 << tag) - 1, GRID * (1 << tag)
+    listed, switched, floored = form == "listed", form == "switched", form == "pairs"
+    paired = AVX512 and form in ("open", "pairs")
 
     @kernel
     def sweep(
@@ -125,33 +141,44 @@ def sweeper(states: int, tag: int, size: int, listed: bool) -> Kernel:
         sources: np.ndarray,
         codes: np.ndarray,
         emits: np.ndarray,
-        steps: int,
-        limit: int,
+        relative: bool,
+        first: int,
+        stop: int,
         repairing: bool,
+        guard: np.ndarray,
         space: np.ndarray,
         marks: np.ndarray,
         pointers: np.ndarray,
     ) -> tuple[int, int, int]:
-        """Run every lane from its column in `space`, which has room for two.
+        """Run every lane over the steps from `first` to `stop`, from its column in `space`, and back into it.
 
-        moves     (k, k) by target, or by edge with `offsets` and `sources`
-        codes     (LANES, steps) uint8 with `emits` (k, size); for a TILE, `emits` is (steps, k, LANES) nats
-        steps     a multiple of 8
-        marks     (marks, k + 1, LANES)
+        codes     (LANES, steps) uint8 with `emits` (k, size)
+        emits     for a TILE, (k, stop - first, LANES) nats, less each position's best if `relative`
+        first     a multiple of MARK; `stop` is one too, or else `steps`, which is a multiple of 8
+        guard     in nats: the widest gap and the widest emission so far, and the range that they must keep
+        space     (2, k, LANES)
+        marks     (marks, k + 2, LANES): a column, the score taken out of it, and that out of the emissions
         pointers  (steps, LANES) packed, or (steps, k, LANES) bytes
 
-        Returns the outcome, the steps run and the edges visited. The outcome is 1 if a repair has rejoined
-        the marks, -1 if a gap passed `limit` or a lane died, and else 0.
+        Returns the outcome, the step reached and the edges visited. The outcome is 1 if a repair has rejoined
+        the marks, -1 if the guard failed or a lane died, and else 0.
         """
-        k = states or count
+        k, cells = states or count, (stop - first) * LANES
         old, new, floor = 0, k * LANES, DEAD + low
         depth, deeper, visited = 8, 0, 0
-        symbols, top = splat(0, LANES), splat(0, LANES)
-        for word in range(0, steps, 8):
+        symbols, top, taken, widest = splat(0, LANES), splat(0, LANES), splat(0, LANES), splat(0, LANES)
+        for word in range(first, stop, 8):
             if size != TILE:
-                symbols = load_words(codes, word, steps)
+                symbols = load_words(codes, word, len(codes) // LANES, LANES)
             for t in range(word, word + 8):
                 tags, highest, spare = splat(0, LANES), splat(DEAD, LANES), splat(0, LANES)
+                cell, likeliest = (t - first) * LANES, splat(0.0, LANES)
+                if size == TILE and relative:
+                    likeliest = load(emits, cell, LANES)
+                    for j in range(1, k):
+                        likeliest = larger(likeliest, load(emits, j * cells + cell, LANES))
+                    taken = taken + to_integers(nearest(likeliest * GRID))
+                    widest = larger(widest, _size(likeliest * 2.0**-9))  # so that `taken` cannot wrap
                 for j in range(k):
                     if listed:
                         edge = at(offsets, j)
@@ -160,21 +187,31 @@ def sweeper(states: int, tag: int, size: int, listed: bool) -> Kernel:
                         )
                         visited += end - edge
                         deeper += end - edge > depth
+                    elif switched:
+                        best = splat(floor, LANES)
+                        for i in range(k):
+                            move = pick(moves, (j * k + i) * size, symbols, size)
+                            best = larger(best, load(space, old + i * LANES, LANES) + move)
                     elif paired and j & 1:
                         best = spare
                     elif paired and j + 1 < k:
-                        best, spare = _best_of_all_twice(space, old, moves, k, j, floor)
+                        best, spare = _best_of_all_twice(space, old, moves, k, j)
                     else:
-                        best = _best_of_all(space, old, moves, k, j, floor)
+                        best = _best_of_all(space, old, moves, k, j)
+                    if floored:
+                        best = larger(best, floor)
                     if tag < 8:
                         tags = push_bits(tags, best, tag)
                     else:
                         store(pointers, (t * k + j) * LANES, best)
+                    best = best & ~low
                     if size == TILE:
-                        emission = to_integers(larger(load(emits, (t * k + j) * LANES, LANES) * unit, DEAD))
-                    else:
-                        emission = pick(emits, j * size, symbols, size)
-                    best = (best & ~low) + emission
+                        nats = load(emits, j * cells + cell, LANES) - likeliest
+                        dead, rounded = nats == -np.inf, multiply_add(splat(ROUNDER, LANES), nats, GRID)
+                        widest = where(dead, widest, larger(widest, _size(nats)))
+                        best = best + where(dead, DEAD, (recast(rounded) - ROUNDER_BITS) << tag)
+                    elif not switched:
+                        best = best + pick(emits, j * size, symbols, size)
                     highest = larger(highest, best)
                     store(space, new + j * LANES, best)
                 if tag < 8:
@@ -182,16 +219,32 @@ def sweeper(states: int, tag: int, size: int, listed: bool) -> Kernel:
                 old, new, top, symbols = new, old, highest, symbols >> 8
             # A failed first test is a mispredicted branch, so aim for one in eight.
             depth, deeper = max(2, depth + 1 if deeper > k else depth - 1), 0
-            if (word + 8) % MARK == 0 or word + 8 == steps:
-                differs, gap = _record(space, old, k, marks, word // MARK)
-                top = splat(0, LANES)
-                if gap > limit:
+            if (word + 8) % MARK == 0 or word + 8 == stop:
+                base = word // MARK * (k + 2) * LANES
+                differs, gap = _record(space, old, k, marks, base)
+                guard[0], top = max(guard[0], gap / unit), splat(0, LANES)
+                if size == TILE:
+                    store(marks, base + (k + 1) * LANES, taken)
+                    guard[1] = max(guard[1], largest(smaller(splat(np.inf, LANES), recast(widest))))
+                    taken = splat(0, LANES)
+                if guard[0] + MARK * guard[1] > guard[2]:
                     return -1, word + 8, visited
                 if repairing and not differs:
                     return 1, word + 8, visited
-        return 0, steps, visited
+        return 0, stop, visited
 
     return sweep
+
+
+@kernel
+def halves_added(marks: np.ndarray, row: int) -> tuple[int, int]:
+    """The sums of the high and of the low 32 bits in a row of every mark."""
+    high, low = 0, 0
+    for mark in range(len(marks)):
+        for lane in range(LANES):
+            high += marks[mark, row, lane] >> 32
+            low += marks[mark, row, lane] & 0xFFFFFFFF
+    return high, low
 
 
 @functools.cache
@@ -216,12 +269,25 @@ def tracer(tag: int) -> Kernel:
                     if tag < 8:
                         tags = load(pointers, t * LANES, LANES) >> (state << log_tag)
                     else:
+                        for line in range(0, k * LANES if k <= 64 else 0, 64):
+                            prefetch(pointers, (t - 8) * k * LANES + line)
                         tags = gather(pointers, t * k * LANES, state * LANES + counting(LANES))
                     state = (tags ^ low) & low
-                if attempt and not any_of(eight != load_words(path, word, steps)):
+                if attempt and not any_of(eight != load_words(path, word, steps, LANES)):
                     return ends[0]
                 store_words(path, word, steps, eight)
             store(ends, 0, state)
         return ends[0]
 
     return trace
+
+
+@functools.cache
+def widener(size: int) -> Kernel:
+    @kernel
+    def widen(path: np.ndarray, codes: np.ndarray, slots: int, states: np.ndarray) -> None:
+        """Replace each slot in `path` by states[code * slots + slot]. There is room for `size` states."""
+        for t in range(0, len(path), LANES):
+            store(path, t, pick(states, 0, load(codes, t, LANES) * slots + load(path, t, LANES), size))
+
+    return widen

@@ -13,6 +13,7 @@ import numpy as np
 
 from streamvit.kernels.compiled import Kernel, inlined, kernel
 from streamvit.kernels.max_lanes import MARK, TILE
+from streamvit.kernels.shuffles import load_words, pick, transpose
 from streamvit.kernels.vector import (
     AVX512,
     LANES,
@@ -21,16 +22,13 @@ from streamvit.kernels.vector import (
     at,
     larger,
     load,
-    load_words,
     multiply_add,
-    pick,
     recast,
     smaller,
     splat,
     store,
     to_floats,
     total_of,
-    transpose,
     where,
 )
 
@@ -121,7 +119,7 @@ def sweeper(states: int, size: int, listed: bool) -> Kernel:
             t = steps - 1 - done if backward else done
             slot = t if len(table) == steps else int(t > 0) if backward else int(t == steps - 1)
             if size != TILE and done & 7 == 0:
-                symbols = load_words(codes, t & ~7, steps)
+                symbols = load_words(codes, t & ~7, steps, LANES)
             symbol, power = symbols >> 8 * (t & 7), recast(total) >> 52
             scale, powers = recast((splat(2046, LANES) - power) << 52), powers + power - 1023
             total, spare = splat(0.0, LANES), splat(0.0, LANES)
@@ -187,7 +185,7 @@ def combiner(states: int, size: int) -> Kernel:
         column, symbols = k * LANES, splat(0, LANES)
         for word in range(0, steps, 8):
             if size != TILE:
-                symbols = load_words(codes, word, steps)
+                symbols = load_words(codes, word, steps, LANES)
             for t in range(word, word + 8):
                 total, inflow, here = splat(0.0, LANES), splat(0.0, LANES), (t - word) * column
                 for j in range(k):
@@ -213,7 +211,10 @@ def combiner(states: int, size: int) -> Kernel:
                     for cell in range(t * column, (t + 1) * column, LANES):
                         store(behind, cell, load(behind, cell, LANES) * scale)
             for cell in range(0, 8 * k, 8):
-                transpose(stash, cell * LANES, out, word * k + cell, steps * k)
+                for lane in range(0, LANES, 8):
+                    transpose(
+                        stash, cell * LANES + lane, LANES, out, (lane * steps + word) * k + cell, steps * k
+                    )
         return True
 
     return combine

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamvit.kernels.compiled import kernel
+from streamvit.kernels.shuffles import gather
 from streamvit.kernels.vector import LANES, larger, largest, load, nearest, smaller, splat, store, where
 
 GRID = 2.0**32  # scores are whole multiples of 1 / GRID nats
@@ -45,13 +46,42 @@ def level(tile: np.ndarray, relative: bool, floor: float, out: np.ndarray, best:
 
 
 @kernel
-def grid_sum(values: np.ndarray) -> tuple[float, int]:
-    """The exact sum of values, each put on the grid: whole nats, and the rest in grid units."""
+def interleave(values: np.ndarray, first: int, out: np.ndarray) -> None:
+    """Copy the steps from `first` on of (lanes, steps) values to `out`, (some steps, lanes)."""
+    steps, lanes = out.shape
+    for word in range(0, steps, 8):
+        for lane in range(lanes):
+            start = np.uint64(first + word)
+            for t in range(8):
+                out[np.uint64(word + t), lane] = values[lane, start + np.uint64(t)]
+
+
+@kernel
+def look_up(table: np.ndarray, codes: np.ndarray, tile: np.ndarray) -> None:
+    """tile[j, t] = table[codes[t], j], for a multiple of 8 codes."""
+    k, n = tile.shape
+    for first in range(0, n, 8):
+        for j in range(k):
+            store(tile, j * n + first, gather(table, j, load(codes, first, 8) * k))
+
+
+@kernel
+def count_codes(codes: np.ndarray, size: int) -> np.ndarray:
+    """How often each code occurs. Four tallies keep a run of one code from stalling."""
+    counts = np.zeros((4, size), np.int64)
+    for t in range(len(codes)):
+        counts[np.uint64(t & 3), codes[t]] += 1
+    return counts[0] + counts[1] + counts[2] + counts[3]
+
+
+@kernel
+def grid_sum(values: np.ndarray, counts: np.ndarray) -> tuple[float, int]:
+    """The exact sum of values, each put on the grid, times their counts: whole nats, and grid units."""
     whole, fraction = 0.0, 0
-    for value in values:
-        nats = np.floor(value)
-        whole += nats
-        fraction += int(np.rint(value * GRID) - nats * GRID) if abs(value) < EXACT * GRID else 0
+    for i in range(len(values)):
+        value, nats = values[i], np.floor(values[i])
+        whole += nats * counts[i]
+        fraction += int(np.rint(value * GRID) - nats * GRID) * counts[i] if abs(value) < EXACT * GRID else 0
     return whole, fraction
 
 

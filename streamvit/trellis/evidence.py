@@ -1,7 +1,8 @@
 """What a block of observations says about each state, in the forms that kernels take."""
 
+import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from streamvit.errors import BadObservation, InputError, ModelError
 from streamvit.io.source import Source
 from streamvit.kernels.max_columns import GROUP
-from streamvit.kernels.tiles import EXACT, GRID, level
+from streamvit.kernels.max_lanes import MARK
+from streamvit.kernels.tiles import EXACT, GRID, interleave, level, look_up
 from streamvit.kernels.vector import LANES
 from streamvit.model import HMM
 
@@ -23,10 +25,10 @@ def on_grid(logs: np.ndarray) -> np.ndarray:
     return np.where(np.abs(logs) < EXACT, np.rint(np.clip(logs, -EXACT, EXACT) * GRID) / GRID, logs)
 
 
-def aligned(shape: tuple[int, ...], fill: float | int, dtype: type = np.float64) -> np.ndarray:
+def aligned(shape: tuple[int, ...], fill: float | None = None, dtype: type = np.float64) -> np.ndarray:
     """An array of 8-byte values that starts on a cache line, so that no vector load straddles two."""
-    count = int(np.prod(shape))
-    raw: np.ndarray = np.full(count + 8, fill, dtype)
+    count = math.prod(shape)
+    raw: np.ndarray = np.empty(count + 8, dtype) if fill is None else np.full(count + 8, fill, dtype)
     return raw[-raw.ctypes.data % 64 // 8 :][:count].reshape(shape)
 
 
@@ -36,7 +38,7 @@ def padded(k: int) -> int:
 
 def table_size(codes: int) -> int:
     """The row length for a table that lanes look up: each length is a kernel of its own."""
-    return next(size for size in (8, 16, 32, 256) if size >= codes)
+    return next(size for size in (8, 16, 24, 32, 256) if size >= codes)
 
 
 class Levelled(NamedTuple):
@@ -113,21 +115,33 @@ class Evidence:
             cache[Levelled, self.relative] = level_rows(self.table, self.relative)
         return cache[Levelled, self.relative]
 
-    def by_lane(self, out: np.ndarray, best: np.ndarray, relative: bool, floor: float = -np.inf) -> float:
-        """Level the block into `out`, (steps, k, LANES), and `best`. Returns the widest result.
+    def tiles(self, k: int, lanes: int, brief: bool = False) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Ranges of the lanes' steps, each with its (k, steps * lanes) log-likelihoods.
 
         The observations are put in lane order first, which is k times less to move than the results.
+        The ranges begin short if only the first few are likely to be wanted.
         """
-        steps, k, _ = out.shape
-        lanes = self.values.reshape(LANES, steps, *self.values.shape[1:]).swapaxes(0, 1)
-        stride, widest = max(8, 2 * TILE_CELLS // (k * LANES)), 0.0
-        for first in range(0, steps, stride):
-            some = lanes[first : first + stride].reshape(-1, *self.values.shape[1:])
-            tile = np.ascontiguousarray(self.evaluate(some).T)
-            widest = max(
-                widest, _level(tile, relative, floor, out[first : first + stride], best[first * LANES :])
-            )
-        return widest
+        first, steps, most = 0, len(self) // lanes, max(1, TILE_CELLS // (k * lanes * MARK)) * MARK
+        while first < steps:
+            stop = min(first + (min(most, first + 2 * MARK) if brief else most), steps)
+            some = in_lane_order(self.values, lanes, first, stop)
+            if self.table is None:
+                tile = np.ascontiguousarray(self.evaluate(some).T)
+            else:
+                tile = aligned((k, len(some)))
+                look_up(self.table, some, tile)
+            yield first, stop, tile
+            first = stop
+
+
+def in_lane_order(values: np.ndarray, lanes: int, first: int, stop: int) -> np.ndarray:
+    """Some steps of every lane, step after step. Their number is a multiple of 8."""
+    shape, size = values.shape[1:], values[:1].nbytes
+    if size not in (1, 2, 4, 8) or values.dtype.hasobject or not values.flags.c_contiguous:
+        return values.reshape(lanes, -1, *shape)[:, first:stop].swapaxes(0, 1).reshape(-1, *shape)
+    out = np.empty((stop - first, lanes), f"u{size}")
+    interleave(values.reshape(lanes, -1).view(out.dtype), first, out)
+    return out.view(values.dtype).reshape(-1, *shape)
 
 
 def observations(model: HMM, source: Source, start: int, stop: int) -> np.ndarray:

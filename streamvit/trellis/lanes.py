@@ -1,15 +1,18 @@
 """Runs the lane kernel for Viterbi: its tables, its rounds of repair and its range guard."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from streamvit.kernels.max_lanes import DEAD, MARK, PACKED, TILE, sweeper, tag_bits, tracer
-from streamvit.kernels.tiles import EXACT, GRID, grid_sum
+from streamvit.kernels.max_lanes import DEAD, MARK, PACKED, TILE, halves_added, sweeper, tag_bits, tracer
+from streamvit.kernels.tiles import EXACT, GRID, count_codes, grid_sum
 from streamvit.kernels.vector import LANES
 from streamvit.trellis.columns import grid_units
 from streamvit.trellis.evidence import NO_CODES, Evidence, aligned, derived, on_grid, table_size
-from streamvit.trellis.pointers import Rows
+from streamvit.trellis.pointers import IN_ORDER, Pointers, Rows
 from streamvit.trellis.problem import Chain
 from streamvit.trellis.scheduler import Arena
 
@@ -36,73 +39,85 @@ class LanePointers:
     def copy(self, start: int, stop: int) -> Rows:
         lanes, steps = np.divmod(np.arange(start, stop), self.length // LANES)
         if self.k > PACKED:
-            return Rows(~self.data.reshape(-1, self.k, LANES)[steps, :, lanes], stop - start)
+            return Rows(~self.data.reshape(-1, self.k, LANES)[steps, :, lanes], stop - start, IN_ORDER)
         tag = tag_bits(self.k)
         tags = ~self.data[steps * LANES + lanes, None] >> np.arange(
             0, self.k * tag, tag, dtype=self.data.dtype
         )
-        return Rows(tags.astype(np.uint8) & (1 << tag) - 1, stop - start)
+        return Rows(tags.astype(np.uint8) & (1 << tag) - 1, stop - start, IN_ORDER)
 
 
-class Lanes:
-    """A chain's transitions as tagged integers, for all pairs or as edge lists in falling order."""
+Advanced = tuple[Pointers, int, float]  # with the offset, and the cycles per position
 
-    def __init__(self, chain: Chain) -> None:
-        k, edges = chain.k, chain.edges
-        m, scores = len(edges.scores), on_grid(edges.scores)
+
+class Emissions(NamedTuple):
+    """Likelihoods as the lane kernel takes them."""
+
+    length: int
+    codes: np.ndarray
+    size: int
+    widest: float
+    relative: bool
+    pieces: Callable[[bool], Iterable[tuple[int, int, np.ndarray]]]  # as `Evidence.tiles` gives them
+
+    @classmethod
+    def tabled(cls, codes: np.ndarray, table: np.ndarray, widest: float) -> "Emissions":
+        return cls(
+            len(codes), codes, table.shape[-1], widest, False, lambda _: [(0, len(codes) // LANES, table)]
+        )
+
+
+class Tagged:
+    """Scores as the lane kernel takes them for k states, and the rounds that it runs."""
+
+    def __init__(self, k: int) -> None:
         self.k, self._tag = k, tag_bits(k)
+        self._low = (1 << self._tag) - 1
         self._unit, self._range = GRID * (1 << self._tag), min(EXACT, 2.0 ** (27 - self._tag))
-        self._widest = float(np.abs(scores).max(initial=0))
-        self._listed = k > ALL_PAIRS or (k > 4 and 3 * m + 4 * k < 2 * k * k)
-        self._dtype = np.dtype(np.uint8 if k <= 4 or k > PACKED else np.uint32 if k <= 8 else np.uint64)
-        self._each = k if k > PACKED else 1
-        self.bytes_each = self._each * self._dtype.itemsize
-        self.likely_cycles = self._cycles(min(m, 24 * k) if self._listed else 0)
-        tagged = self._integers(scores) + ((1 << self._tag) - 1 - edges.sources)
-        order = np.lexsort((-tagged, edges.targets))
-        self._offsets, self._sources = edges.offsets.copy(), edges.sources[order].astype(np.int64)
-        if self._listed:
-            self._moves = tagged[order]
-        else:
-            self._moves = np.full(k * k, DEAD + (1 << self._tag) - 1)
-            self._moves[edges.targets * k + edges.sources] = tagged
+        self._moves = self._offsets = self._sources = np.empty(0, np.int64)
+        self._widest = 0.0  # of the moves
 
     def _integers(self, scores: np.ndarray) -> np.ndarray:
         """Scores too large to fit never get past the guard."""
-        return np.where(scores > -self._range, np.minimum(scores, self._range) * self._unit, DEAD).astype(
-            np.int64
-        )
+        scaled = np.minimum(scores, self._range) * self._unit
+        return np.where(scores > -self._range, scaled, DEAD).astype(np.int64)
 
     def _cycles(self, visited: float) -> float:
-        """About what a position costs, from the edges that a step visits."""
-        return ((3 * visited + 8 * self.k if self._listed else 2 * self.k**2) + 8 * self.k) / LANES + 1
+        """About what a position costs, from the edges that a step visits on lists."""
+        return ((3 * visited + 8 * self.k if visited else 2 * self.k**2) + 8 * self.k) / LANES + 1
 
-    def advance(
-        self, column: np.ndarray, evidence: Evidence, arena: Arena, keeper: Arena, patience: float
-    ) -> tuple[LanePointers, int, float] | None:
-        """Carry `column` across a multiple of GRANULE positions, in place, with pointers from `keeper`.
-
-        Returns the pointers, the offset and the cycles per position. It gives up, leaving the column as it
-        was, if scores may leave the exact range, the sequence is impossible, or repair has cost more than
-        `patience` cycles per position.
-        """
-        k, n, steps = self.k, len(evidence), len(evidence) // LANES
-        codes, emits, size, widest, offset = self._emissions(evidence, arena)
-        limit = self._range - MARK * (self._widest + widest)
-        if -column[column > -np.inf].min() > limit:
+    def _run(
+        self,
+        column: np.ndarray,
+        form: str,
+        emissions: Emissions,
+        arena: Arena,
+        keeper: Arena,
+        patience: float,
+    ) -> Advanced | None:
+        k, steps, size = self.k, emissions.length // LANES, emissions.size
+        guard = np.array(
+            [-column[column > -np.inf].min(), emissions.widest, self._range - MARK * self._widest]
+        )
+        if guard[0] + MARK * guard[1] > guard[2]:
             return None
-        sweep = sweeper(k if k <= PACKED else 0, self._tag, size, self._listed)
-        pointers = keeper.take(n * self._each, self._dtype)
-        marks = arena.take(-(-steps // MARK) * (k + 1) * LANES, np.int64).reshape(-1, k + 1, LANES)
-        space = arena.take(2 * k * LANES, np.int64).reshape(2, k, LANES)
-        space[0], cycles = 0, 0.0
+        sweep = sweeper(k if k <= PACKED else 0, self._tag, size, form)
+        dtype = np.uint8 if k <= 4 or k > PACKED else np.uint32 if k <= 8 else np.uint64
+        pointers = keeper.take(emissions.length * (k if k > PACKED else 1), dtype)
+        marks = arena.take(-(-steps // MARK) * (k + 2) * LANES, np.int64).reshape(-1, k + 2, LANES)
+        space = aligned((2, k, LANES), 0, np.int64)
+        cycles = 0.0
         for attempt in range(LANES):
-            space[0, :, 0] = self._integers(column)
-            outcome, done, visited = sweep(
-                k, self._moves, self._offsets, self._sources, codes, emits, steps, int(limit * self._unit),
-                attempt > 0, space, marks, pointers,
-            )  # fmt: skip
-            cycles += self._cycles(visited / done) * done / steps
+            space[0, :, 0], visits = self._integers(column), 0
+            for first, stop, emits in emissions.pieces(attempt > 0):
+                outcome, done, visited = sweep(
+                    k, self._moves, self._offsets, self._sources, emissions.codes, emits, emissions.relative,
+                    first, stop, attempt > 0, guard, space, marks, pointers,
+                )  # fmt: skip
+                visits += visited
+                if outcome:
+                    break
+            cycles += self._cycles(visits / done) * done / steps
             if outcome < 0 or (outcome == 0 and attempt > 0 and cycles > patience):
                 return None
             if outcome > 0:
@@ -110,32 +125,69 @@ class Lanes:
             space[0, :, 1:] = marks[-1, :k, :-1]
         last = marks[-1, :k, -1]
         column[:] = np.where(last > DEAD, last / self._unit, -np.inf)
-        return LanePointers(pointers, k, n), offset + _total(marks[:, k], self._tag), cycles
+        offset = (add_up(marks, k) >> self._tag) + (add_up(marks, k + 1) if size == TILE else 0)
+        return LanePointers(pointers, k, emissions.length), offset, cycles
 
-    def _emissions(self, evidence: Evidence, arena: Arena) -> tuple[np.ndarray, np.ndarray, int, float, int]:
-        """Codes, the table or tile, its size, the widest likelihood, and the score taken out of them."""
+
+class Lanes(Tagged):
+    """A chain's transitions, for all pairs or as edge lists in falling order."""
+
+    def __init__(self, chain: Chain) -> None:
+        super().__init__(chain.k)
+        k, edges = chain.k, chain.edges
+        m, scores = len(edges.scores), on_grid(edges.scores)
+        self._widest, self._complete = float(np.abs(scores).max(initial=0)), m == k * k
+        self._listed = k > ALL_PAIRS or (k > 4 and 3 * m + 4 * k < 2 * k * k)
+        self.likely_cycles = self._cycles(min(m, 24 * k) if self._listed else 0)
+        tagged = self._integers(scores) + (self._low - edges.sources)
+        if self._listed:
+            order = np.lexsort((-tagged, edges.targets))
+            self._offsets, self._sources = (
+                edges.offsets.astype(np.int64),
+                edges.sources[order].astype(np.int64),
+            )
+            self._moves = tagged[order]
+        else:
+            self._moves = np.full(k * k, DEAD + self._low)
+            self._moves[edges.targets * k + edges.sources] = tagged
+
+    def advance(
+        self, column: np.ndarray, evidence: Evidence, arena: Arena, keeper: Arena, patience: float
+    ) -> Advanced | None:
+        """Carry `column` across a multiple of GRANULE positions, in place, with pointers from `keeper`.
+
+        It gives up, leaving the column as it was, if scores may leave the exact range, the sequence is
+        impossible, or repair has cost more than `patience` cycles per position.
+        """
+        form = "listed" if self._listed else "pairs"
         if not evidence.narrow:
-            tile = arena.take(len(evidence) * self.k, np.float64).reshape(-1, self.k, LANES)
-            best = arena.take(len(evidence), np.float64)
-            widest = evidence.by_lane(tile, best, evidence.relative)
-            return NO_CODES, tile, TILE, widest, grid_units(*grid_sum(best))
+            tiles = partial(evidence.tiles, self.k, LANES)
+            emissions = Emissions(len(evidence), NO_CODES, TILE, 0.0, evidence.relative, tiles)
+            return self._run(column, form, emissions, arena, keeper, patience)
         levelled, cache = evidence.levelled(), derived(evidence.table)
-        if ("lanes", evidence.relative) not in cache:
+        if (Lanes, evidence.relative) not in cache:
             rows = levelled.rows[:256, : self.k]
             table = aligned((self.k, table_size(len(rows))), 0, np.int64)
             table[:, : len(rows)] = self._integers(rows.T)
-            cache["lanes", evidence.relative] = table
-        table = cache["lanes", evidence.relative]
-        return evidence.values, table, table.shape[1], levelled.widest, taken_out(evidence, levelled.best)
+            cache[Lanes, evidence.relative] = table
+        table = cache[Lanes, evidence.relative]
+        if form == "pairs" and self._complete and table.min() > DEAD:
+            form = "open"
+        emissions = Emissions.tabled(evidence.values, table, levelled.widest)
+        result = self._run(column, form, emissions, arena, keeper, patience)
+        return result and (result[0], result[1] + taken_out(evidence, levelled.best), result[2])
 
 
 def taken_out(evidence: Evidence, best: np.ndarray) -> int:
-    """The positions' best log-likelihoods, added up on the grid."""
+    """The positions' best log-likelihoods, added up on the grid. With a table, `best` is by code."""
     if not evidence.relative:
         return 0
-    return grid_units(*grid_sum(best if evidence.table is None else best.take(evidence.values)))
+    if evidence.table is None:
+        return grid_units(*grid_sum(best, np.ones(len(best), np.int64)))
+    return grid_units(*grid_sum(best, count_codes(evidence.values, len(best))))
 
 
-def _total(scores: np.ndarray, tag: int) -> int:
-    """The sum in grid units, which may not fit in int64."""
-    return ((int((scores >> 32).sum()) << 32) + int((scores & 0xFFFFFFFF).sum())) >> tag
+def add_up(marks: np.ndarray, row: int) -> int:
+    """The sum of a row over all marks, which may not fit in int64."""
+    high, low = halves_added(marks, row)
+    return int((high << 32) + low)

@@ -7,6 +7,8 @@ import numpy as np
 
 from streamvit.kernels.max_columns import follow, trace
 
+IN_ORDER = np.empty(0, np.uint16)  # as `places`: each state's pointer is at its own index
+
 
 class Pointers(Protocol):
     """For each position and state, the state before."""
@@ -30,17 +32,19 @@ class Rows:
 
     rows: np.ndarray
     length: int
+    places: np.ndarray  # where in a row each state's pointer is
 
     @property
     def nbytes(self) -> int:
         return self.rows.nbytes + 256
 
     def trace(self, last: int, path: np.ndarray) -> int:
-        before: int = trace(self.rows, last, path)
+        before: int = trace(self.rows, self.places, last, path)
         return before
 
     def copy(self, start: int, stop: int) -> "Rows":
-        return Rows((self.rows if len(self.rows) == 1 else self.rows[start:stop]).copy(), stop - start)
+        rows = self.rows if len(self.rows) == 1 else self.rows[start:stop]
+        return Rows(rows.copy(), stop - start, self.places)
 
 
 def trace_back(pieces: list, last: int, path: np.ndarray) -> int:
@@ -58,15 +62,17 @@ def unsettled(pieces: list, states: np.ndarray) -> tuple[list[Rows], int]:
     Returns the rows that were passed, first to last, and the number of positions that were passed.
     """
     tail: list[Rows] = []
-    passed, size = 0, 256
+    passed, size = 0, max(4, min(256, 8192 // len(states)))
     for piece in reversed(pieces):
         stop = piece.length
         while stop and (len(states) > 1 and (states != states[0]).any()):
             start = max(stop - size, 0)
             rows = piece.copy(start, stop)
-            left = follow(rows.rows, rows.length, states)
+            distinct, which = np.unique(states, return_inverse=True) if passed else (states, slice(None))
+            left = follow(rows.rows, rows.places, rows.length, distinct)
+            states[:] = distinct[which]
             tail.append(rows.copy(left, rows.length) if left else rows)
-            passed, stop, size = passed + stop - start - left, start, 4 * size
+            passed, stop, size = passed + stop - start - left, start, min(4 * size, 1 << 20)
     return tail[::-1], passed
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from streamvit.errors import ImpossibleSequence
 from streamvit.io.source import Source
 from streamvit.model import HMM
+from streamvit.model.emissions.categorical import Categorical
 from streamvit.model.transitions import Edges
 from streamvit.trellis.evidence import Evidence, derived, moves, observe
 
@@ -22,6 +23,7 @@ class Chain:
     start: np.ndarray
     edges: Edges
     end: np.ndarray
+    emitting: np.ndarray  # the same number for states that can emit much the same symbols
     varies: bool = False  # whether the edges' scores depend on the position
 
     @property
@@ -35,11 +37,19 @@ class Chain:
         sources, targets = index[self.edges.sources], index[self.edges.targets]
         kept = np.flatnonzero((sources >= 0) & (targets >= 0))
         edges = _edges(len(states), sources[kept], targets[kept], self.edges.scores[kept])
-        return Chain(self.start[states], edges, self.end[states], self.varies), kept
+        return Chain(self.start[states], edges, self.end[states], self.emitting[states], self.varies), kept
 
 
 def _edges(k: int, sources: np.ndarray, targets: np.ndarray, scores: np.ndarray) -> Edges:
     return Edges(np.searchsorted(targets, np.arange(k + 1)), sources, targets, scores)
+
+
+def _emitting(model: HMM) -> np.ndarray:
+    """Each state's first possible symbol."""
+    emissions = model.emissions
+    if not isinstance(emissions, Categorical) or emissions.probabilities is None:
+        return np.zeros(model.k, np.int64)
+    return (emissions.probabilities > 0).argmax(axis=1)
 
 
 class Problem:
@@ -49,7 +59,9 @@ class Problem:
         self.model, self.source = model, source
         cache = derived(model)
         if "chain" not in cache:
-            cache["chain"] = Chain(model.log_start, model.edges, model.log_end, model.distance is not None)
+            cache["chain"] = Chain(
+                model.log_start, model.edges, model.log_end, _emitting(model), model.distance is not None
+            )
         self.chain: Chain = cache["chain"]
 
     @property
@@ -225,7 +237,7 @@ def _with_separator(chain: Chain) -> tuple[Chain, np.ndarray]:
     order = np.lexsort((sources, targets))
     joined = _edges(k + 1, sources[order], targets[order], scores[order])
     start, end = np.append(chain.start, -np.inf), np.append(chain.end, -np.inf)
-    return Chain(start, joined, end, chain.varies), np.argsort(order)
+    return Chain(start, joined, end, np.append(chain.emitting, -1), chain.varies), np.argsort(order)
 
 
 def bind(model: HMM, source: Source) -> Problem:

@@ -31,10 +31,10 @@ class Arena(threading.local):
     def __init__(self) -> None:
         self._memory, self._used = np.empty(0, np.uint8), 0
 
-    def clear(self) -> None:
-        """Take back everything handed out, and grow if it did not fit."""
-        if self._used > len(self._memory):
-            self._memory = np.empty(self._used + self._used // 8, np.uint8)
+    def clear(self, expected: int = 0) -> None:
+        """Take back everything handed out, and grow if that or the `expected` bytes do not fit."""
+        if (size := max(self._used, expected)) > len(self._memory):
+            self._memory = np.empty(size + size // 16, np.uint8)
         self._used = 0
 
     def take(self, count: int, dtype: Any) -> np.ndarray:

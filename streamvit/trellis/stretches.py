@@ -9,7 +9,7 @@ from streamvit.kernels import sum_logs
 from streamvit.kernels.max_lanes import MARK, TILE
 from streamvit.kernels.sum_lanes import FLOOR, combiner, count_moves, sweeper
 from streamvit.kernels.vector import LANES
-from streamvit.trellis.evidence import NO_CODES, NO_KINDS, Evidence, aligned, derived, table_size
+from streamvit.trellis.evidence import NO_CODES, NO_KINDS, Evidence, _level, aligned, derived, table_size
 from streamvit.trellis.problem import Chain, Problem
 from streamvit.trellis.scheduler import Arena
 
@@ -142,7 +142,8 @@ class LaneStretch:
         else:
             self._codes, self._size, self._best = NO_CODES, TILE, arena.take(len(evidence), np.float64)
             self._emits = self._take(self._steps, self._k)
-            evidence.by_lane(self._emits, self._best, True, math.log(FLOOR))
+            for first, stop, tile in evidence.tiles(self._k, LANES):
+                _level(tile, True, math.log(FLOOR), self._emits[first:stop], self._best[first * LANES :])
             np.exp(self._emits, out=self._emits)
 
     def _table(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:

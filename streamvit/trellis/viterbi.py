@@ -1,5 +1,6 @@
 """The max-plus trellis. It picks the kernel for each stretch; decoders never see which."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +10,10 @@ from streamvit.kernels.max_lanes import PACKED
 from streamvit.kernels.tiles import GRID, next_run
 from streamvit.kernels.vector import LANES
 from streamvit.resources import Resources
-from streamvit.trellis.columns import Columns, grid_units
+from streamvit.trellis.columns import Layers, grid_units, prepare
 from streamvit.trellis.evidence import TILE_CELLS, aligned, derived, on_grid, padded
 from streamvit.trellis.lanes import MOST_STATES, Lanes, taken_out
+from streamvit.trellis.narrowing import narrowed
 from streamvit.trellis.pointers import Filled, Pointers, Rows, Solved, Swept, trace_back, unsettled
 from streamvit.trellis.problem import Chain, Problem
 from streamvit.trellis.scheduler import GRANULE, Arena, Scheduled
@@ -24,7 +26,7 @@ class Kernels:
     """A chain prepared for both kernels, and what each has cost lately. Their results are the same."""
 
     def __init__(self, chain: Chain, lanes_allowed: bool) -> None:
-        self._chain, self.columns = chain, Columns(chain)
+        self._chain, self.columns = chain, prepare(chain)
         self.start, self.end = on_grid(chain.start), on_grid(chain.end)
         self.dtype = np.dtype(np.uint8 if chain.k <= 256 else np.uint16)
         allowed = lanes_allowed and not chain.varies and 1 < chain.k <= MOST_STATES
@@ -79,17 +81,18 @@ class Trellis(Scheduled):
         self.cells = [
             0
         ]  # computed so far in this process, counted together with restrictions of this trellis
-        k, extra = problem.chain.k, 24 * len(problem.chain.edges.scores) if chain.varies else 0
+        k, columns, extra = problem.chain.k, self.kernels.columns, 0
+        if chain.varies and isinstance(columns, Layers):
+            extra = 24 * len(problem.chain.edges.scores) + 8 * columns.slots
         (input_bytes, tiled), pointer_bytes = problem.footprint(), k * self.nothing.itemsize
-        tile_bytes = 8 * k * (k <= MOST_STATES) + 8 if tiled else 0
-        best = 1 << (18 if tiled else 22 if k <= 4 else 21 if k <= 8 else 20)
+        best = 1 << (20 if tiled or k > 8 else 22 if k <= 4 else 21)
         # Each thread has a block's tables, each block in flight may keep a copy, and so may the schedule.
         self.spare_memory = resources.work_memory // 3
         room = 2 * self.spare_memory // (2 if resources.threads == 1 else 2 * resources.threads + 1)
         self.size_blocks(
             room,
-            pointer_bytes + k // 8 + 2 + input_bytes + tile_bytes + extra,
-            self.kernels.columns.worst_cycles + extra,
+            pointer_bytes + k // 8 + 2 + input_bytes + extra,
+            columns.worst_cycles + extra,
             best,
         )
 
@@ -113,7 +116,7 @@ class Trellis(Scheduled):
 
     def fill(self, start: int, stop: int, column: np.ndarray, keep: bool = True) -> Filled:
         """All of a range's pointers. Unless they are to be kept, they last until this thread's next call."""
-        self.arena.clear()
+        self.arena.clear(0 if keep else (stop - start) * (self.k * self.dtype.itemsize + self.k // 8 + 2))
         self.cells[0] += (stop - start) * self.k
         return _Filling(self, start, stop, column, Arena() if keep else self.arena).run()
 
@@ -194,12 +197,13 @@ class _Filling:
             self._by_columns(self._done + 1)
             if np.array_equal(column, self._column):
                 count = stop - self._done + 1
-                self._pieces[-1] = Rows(self._pieces[-1].copy(0, 1).rows, count)
+                self._pieces[-1] = replace(self._pieces[-1].copy(0, 1), length=count)
                 self._offset, self._done = offset + count * (self._offset - offset), stop
 
     def _by_lanes(self, stop: int) -> None:
         kernels, evidence = self._kernels, self._evidence.part(self._done, stop)
-        result = kernels.lanes.advance(
+        lanes = narrowed(self._trellis.problem.chain, evidence, self._column) or kernels.lanes
+        result = lanes.advance(
             self._column, evidence, self._trellis.arena, self._keeper, kernels.column_cycles / 2
         )
         kernels.lanes_ran(result[2] if result else None)
@@ -236,6 +240,6 @@ class _Filling:
             kernels.column_cycles += (cycles - kernels.column_cycles) * (
                 1.0 if position == 0 else min(1.0, n / RECENT + 0.25)
             )
-            self._pieces.append(Rows(pointers[: n * k].reshape(n, k), n))
+            self._pieces.append(Rows(pointers[: n * k].reshape(n, k), n, kernels.columns.places))
             self._offset += offset + taken_out(evidence, best)
             self._done += n

@@ -20,7 +20,7 @@ from streamvit.model.emissions.parameters import (
     require_all,
 )
 
-_FULL_TABLES = (8, 16, 32, 256)  # one more row than these costs the kernels speed
+_FULL_TABLES = (8, 16, 24, 32, 256)  # one more row than these costs the kernels speed
 
 
 class Categorical(BuiltIn):
