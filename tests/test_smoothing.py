@@ -85,6 +85,46 @@ def test_lanes_agree_with_the_reference(case):
         close(np.asarray(fitted.transitions)[visited], moves / moves.sum(axis=1, keepdims=True))
 
 
+def agrees_throughout(model, x, logs):
+    expected = reference.forward_backward(logs)
+    result = sv.posterior(model, x, threads=1)
+    close(result.probabilities, expected.posterior)
+    assert result.log_likelihood == pytest.approx(expected.log_likelihood, rel=1e-11)
+    fitted, _ = sv.fit(model, [x], iterations=1, threads=1)
+    close(fitted.transitions, expected.moves / expected.moves.sum(axis=1, keepdims=True))
+    return fitted, expected.posterior
+
+
+def test_a_run_up_that_proves_too_short_is_noticed():
+    """Of the 16 lanes' steps, only the last say anything, and they say it just before the run-up begins."""
+    case = problems.smooth(5, 3, 8 + 16 * 1024 + 1, stay=0.99)
+    case = case._replace(emits=np.eye(3) * (1 - 3e-6) + 1e-6, symbols=np.full(len(case.symbols), -1))
+    case.symbols[8:-1].reshape(16, -1)[:, 1000:1010] = np.arange(16)[:, None] % 3
+    agrees_throughout(case.model, case.symbols, case.logs)
+
+
+def test_signals_are_smoothed_and_counted_piece_by_piece():
+    case, means = problems.smooth(2, 12, 1, stay=0.5), np.arange(12.0)
+    x = np.random.default_rng(2).normal(6, 4, 30_000)
+    rows = -0.5 * (x[:, None] - means) ** 2 - 0.5 * np.log(2 * np.pi)
+    model = sv.HMM(case.start, case.moves, sv.Gaussian(means, np.ones(12)))
+    fitted, weights = agrees_throughout(model, x, case.logs._replace(rows=rows))
+    close(np.ravel(fitted.emissions.means), x @ weights / weights.sum(axis=0))
+
+
+def test_long_packs_train_as_their_parts_do():
+    case, lengths = problems.smooth(4, 5, 40_000, stay=0.9), [1, 99] * 400
+    parts = np.split(case.symbols, np.cumsum(lengths)[:-1])
+    peer = CategoricalHMM(5, n_iter=1, init_params="")
+    peer.startprob_, peer.transmat_, peer.emissionprob_ = case[:3]
+    peer.fit(case.symbols[:, None], lengths)
+    for x, options in ((case.symbols, {"lengths": lengths}), (parts, {})):
+        fitted, _ = sv.fit(case.model, x, iterations=1, **options)
+        close(fitted.start, peer.startprob_)
+        close(fitted.transitions, peer.transmat_)
+        close(fitted.emissions.probabilities, peer.emissionprob_)
+
+
 @given(
     seed=seeds,
     lengths=st.lists(st.integers(1, 9), min_size=2, max_size=5),

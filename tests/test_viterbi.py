@@ -1,9 +1,13 @@
 """One path and one score, by every route."""
 
+import gzip
+
+import h5py
 import numpy as np
 import problems
 import pytest
 import reference
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from problems import Case
@@ -13,6 +17,7 @@ from streamvit.decoders import METHODS
 from streamvit.io.opening import as_source
 from streamvit.resources import Resources
 from streamvit.trellis.lanes import LanePointers
+from streamvit.trellis.narrowing import SlotPointers
 from streamvit.trellis.pointers import trace_back
 from streamvit.trellis.problem import bind
 from streamvit.trellis.viterbi import Trellis
@@ -85,7 +90,7 @@ def test_joined_sequences_are_decoded_apart(method, seed, k, lengths, block_size
     assert result.path.dtype == np.uint8
 
 
-def through_lanes(model, x):
+def through_lanes(model, x, kinds=(LanePointers, SlotPointers)):
     """The score, the path and the share of positions that the lane kernel took, when it is always tried."""
     trellis = Trellis(bind(model, as_source(x)), Resources())
     trellis.kernels.prefers_lanes = lambda: True
@@ -93,7 +98,7 @@ def through_lanes(model, x):
     last, score = trellis.finish(filled.column, filled.offset, len(x))
     path = np.empty(len(x), np.uint8)
     trace_back(filled.pieces, last, path)
-    return score, path, sum(p.length for p in filled.pieces if isinstance(p, LanePointers)) / len(x)
+    return score, path, sum(p.length for p in filled.pieces if isinstance(p, kinds)) / len(x)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +125,46 @@ def test_lanes_keep_the_tie_rule_or_give_up(k):
         assert score == expected[0] and (path == expected[1]).all()
         shares.append(share)
     assert max(shares) > 0.8 and min(shares) == 0
+
+
+@pytest.mark.parametrize("method", GENERAL)
+@pytest.mark.parametrize(("k", "symbols"), [(4, 2), (8, 4), (11, 4), (15, 5), (40, 3)])
+def test_states_that_emit_one_symbol_each_share_slots(method, k, symbols):
+    random = np.random.default_rng(k)
+    start, moves = np.full(k, 1 / k), problems.coarse_rows(random, k, k, 0.1)
+    emits = np.eye(symbols)[random.permutation(k) % symbols]
+    case = Case(start, moves, emits, problems.walk(random, start, moves, emits, 40_000))
+    expected = reference.viterbi(case.logs.rounded())
+    score, path, share = through_lanes(case.model, case.symbols, SlotPointers)
+    assert score == expected[0] and (path == expected[1]).all() and share > 0.8
+    case.symbols[30_000:30_010] = -1
+    check(case.model, case.symbols, case.logs.rounded(), method=method, block_size=17_000)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("store", ["x.npy", "x.h5", "x.zarr", "x.fa", "x.fa.gz"])
+@settings(max_examples=4)
+@given(
+    seed=seeds,
+    k=st.sampled_from([1, 5, 300]),
+    block_size=st.sampled_from([7, None]),
+    threads=st.integers(1, 2),
+)
+def test_every_source_gives_the_reference_path(tmp_path_factory, method, store, seed, k, block_size, threads):
+    case, path = problems.tied(seed, k, 90, acyclic=method == "topo"), tmp_path_factory.mktemp("x") / store
+    text = b">x\n" + np.frombuffer(b"ACGN", "S1")[case.symbols].tobytes()
+    if store == "x.npy":
+        np.save(path, case.symbols)
+    elif store == "x.h5":
+        with h5py.File(path, "w") as file:
+            file.create_dataset("x", data=case.symbols, chunks=(16,), compression="gzip")
+    elif store == "x.zarr":
+        zarr.create_array(path, data=case.symbols, chunks=(25,))
+    else:
+        path.write_bytes(gzip.compress(text) if store.endswith("gz") else text)
+    model = sv.HMM(case.start, case.moves, sv.Categorical(case.emits, "ACG", missing="N"), end=case.end)
+    (x,) = sv.open(path).values()
+    check(model, x, case.logs.rounded(), method=method, block_size=block_size, threads=threads)
 
 
 def test_lanes_leave_far_behind_states_to_the_columns():

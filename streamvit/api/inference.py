@@ -15,6 +15,7 @@ from streamvit.errors import StreamvitError
 from streamvit.io.source import Source
 from streamvit.model import HMM
 from streamvit.resources import Resources
+from streamvit.trellis.evidence import aligned
 
 if TYPE_CHECKING:
     from streamvit.search import Match
@@ -171,7 +172,7 @@ def _in_memory(
 ) -> tuple[float, np.ndarray]:
     """A run's score and its whole result. `fills` says that the run can write into the caller's array."""
     if fills and source.length is not None:
-        result = np.empty((source.length, *row), dtype)
+        result = aligned((source.length, *row), dtype=dtype)
         return _complete(run, source, into=result), result
     grown = bytearray()  # grows in place, where joining blocks at the end would hold the result twice
     total = _complete(run, source, lambda block: grown.extend(np.ascontiguousarray(block, dtype).data))

@@ -1,25 +1,34 @@
-"""Sum-product on LANES stretches of one block at once, guessed and repaired as in `max_lanes`.
+"""Sum-product on WIDTH stretches of one block at once, guessed and repaired as in `max_lanes`.
 
 Both directions are one recurrence, p = M y and then y = p * e, with M the transitions or their transpose.
+A sweep keeps only a mark for every SLAB steps. Smoothing then redoes each slab backward from its mark, and
+goes forward through it while it is in the cache.
 
 Scaled floats could flush a state that matters later. So nothing is let fall to zero: a possible move or
 emission counts as at least FLOOR. That adds at most FLOOR to a sum M y, which is harmless while every such
 sum is 0 or above SAFE. When one is not, the kernels say so and the block is redone in logs.
+
+moves    (groups, k, group) by target and source, or with a group of LISTED by edge, with
+         `offsets` and `sources`
+codes    (WIDTH, steps) uint8 with `emits` (k, size); for a TILE, `emits` is as `tiles.level` lays it out
+space    (2 * k + 8, WIDTH): y, then p
+marks    (slabs, k + 2, WIDTH): y as it leaves a slab, and its divisor there: a factor and a power of 2
 """
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from streamvit.kernels.compiled import Kernel, inlined, kernel
-from streamvit.kernels.max_lanes import MARK, TILE
-from streamvit.kernels.shuffles import load_words, pick, transpose
+from streamvit.kernels.max_lanes import TILE
+from streamvit.kernels.shuffles import fence, load_words, pick, transpose, transpose_streaming
 from streamvit.kernels.vector import (
-    AVX512,
     LANES,
     Vector,
     any_of,
     at,
+    combine_rows,
     larger,
     load,
     multiply_add,
@@ -34,60 +43,68 @@ from streamvit.kernels.vector import (
 
 FLOOR, SAFE = 1e-105, 1e-88  # SAFE * FLOOR**2 is still a normal float
 TOLERANCE = 1e-10  # relative, for a repaired column to count as the recorded one
-SLAB = 32  # steps over which an edge's counts are summed at a time
+WIDTH = 16  # fewer lanes than Viterbi has, since sums take longer to forget a guess
+SLAB = 32
+PITCH = (SLAB + 1) * WIDTH  # between the states of a slab's table
+LISTED = 0
+
+expanded = functools.partial(inlined, inline="always")  # so that a kernel's constants stay literal
+
+
+@expanded
+def _predict(
+    space: np.ndarray, k: int, moves: np.ndarray, offsets: np.ndarray, sources: np.ndarray, group: int
+) -> None:
+    """p = M y."""
+    if group == LISTED:
+        for j in range(k):
+            p, edge, stop = splat(0.0, WIDTH), at(offsets, j), at(offsets, j + 1)
+            while edge < stop:
+                p = multiply_add(p, load(space, at(sources, edge) * WIDTH, WIDTH), at(moves, edge))
+                edge += 1
+            store(space, (k + j) * WIDTH, p)
+    else:
+        for j in range(0, k, max(group, 1)):
+            combine_rows(space, k, moves, j, group, WIDTH)
+
+
+@expanded
+def _likelihood(emits: np.ndarray, k: int, j: int, t: int, symbols: Any, size: int) -> Any:
+    if size == TILE:
+        return load(emits, (t * WIDTH & -LANES) * k + j * LANES + (t * WIDTH & LANES - 1), WIDTH)
+    return pick(emits, j * size, symbols >> 8 * (t & 7), size)
 
 
 @inlined
-def _sum_of_all(space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int) -> Vector:
-    total = load(space, old, LANES) * at(moves, j * k)
-    for i in range(1, k):
-        total = multiply_add(total, load(space, old + i * LANES, LANES), at(moves, j * k + i))
-    return total
+def _rescale(total: Vector) -> tuple[Vector, Vector]:
+    """About 1 / total, and the power of 2 that it divides by."""
+    power = recast(total) >> 52
+    return recast((splat(2046, WIDTH) - power) << 52), power - 1023
 
 
 @inlined
-def _sum_of_all_twice(
-    space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int
-) -> tuple[Vector, Vector]:
-    """For j and j + 1, which halves the loads."""
-    y = load(space, old, LANES)
-    first, second = y * at(moves, j * k), y * at(moves, j * k + k)
-    for i in range(1, k):
-        y = load(space, old + i * LANES, LANES)
-        first, second = (
-            multiply_add(first, y, at(moves, j * k + i)),
-            multiply_add(second, y, at(moves, j * k + k + i)),
-        )
-    return first, second
+def _least_positive(least: Vector, p: Vector) -> Vector:
+    """As bits, in which 0 wraps round to the top."""
+    return smaller(least, (recast(p) - 1) & 0x7FFFFFFFFFFFFFFF)
 
 
 @inlined
-def _sum_of_list(
-    space: np.ndarray, old: int, moves: np.ndarray, sources: np.ndarray, edge: int, stop: int
-) -> Vector:
-    total = splat(0.0, LANES)
-    while edge < stop:
-        total = multiply_add(total, load(space, old + at(sources, edge) * LANES, LANES), at(moves, edge))
-        edge += 1
-    return total
-
-
-@inlined
-def _record(space: np.ndarray, old: int, k: int, total: Vector, marks: np.ndarray, base: int) -> bool:
-    """Scale the column to sum to 1 and keep it at a mark. Returns whether it differs from the one before."""
-    scale, excess = splat(1.0, LANES) / total, splat(0.0, LANES)
+def _record(space: np.ndarray, k: int, total: Vector, powers: Vector, marks: np.ndarray, slab: int) -> bool:
+    """Scale y to sum to 1 and keep it at a mark. Returns whether it differs from the one before."""
+    scale, excess, base = splat(1.0, WIDTH) / total, splat(0.0, WIDTH), slab * (k + 2) * WIDTH
     for j in range(k):
-        y, before = load(space, old + j * LANES, LANES) * scale, load(marks, base + j * LANES, LANES)
+        y, before = load(space, j * WIDTH, WIDTH) * scale, load(marks, base + j * WIDTH, WIDTH)
         excess = larger(excess, larger(y - before, before - y) - y * TOLERANCE)
-        store(space, old + j * LANES, y)
-        store(marks, base + j * LANES, y)
+        store(space, j * WIDTH, y)
+        store(marks, base + j * WIDTH, y)
+    store(marks, base + k * WIDTH, total)
+    store(marks, base + (k + 1) * WIDTH, to_floats(powers))
     return any_of(excess > 0.0)
 
 
 @functools.cache
-def sweeper(states: int, size: int, listed: bool) -> Kernel:
-    """The kernel for a number of states (0 for any) and of codes, on all pairs or edge lists."""
-    paired = AVX512 and not listed
+def sweeper(states: int, group: int, size: int) -> Kernel:
+    """The kernel for a number of states (0 for any), of targets summed at once, and of codes."""
 
     @kernel
     def sweep(
@@ -98,139 +115,161 @@ def sweeper(states: int, size: int, listed: bool) -> Kernel:
         codes: np.ndarray,
         emits: np.ndarray,
         steps: int,
+        skipped: int,
         backward: bool,
         repairing: bool,
         space: np.ndarray,
         marks: np.ndarray,
-        table: np.ndarray,
-    ) -> int:
-        """Run every lane from its y in `space`, which has room for two columns.
+    ) -> tuple[int, int]:
+        """Run every lane from its y in `space`, through all its slabs but the first few `skipped`.
 
-        marks  (marks, k + 2, LANES)  y, and its divisor since the mark before: a factor and a power of 2
-        table  (steps, k, LANES)      out: each p, to any scale. With two rows, only the last is kept
-
-        Returns 1 if a repair has rejoined the marks, -1 if the block needs logs, and else 0.
+        Returns the outcome and the slabs done. The outcome is 1 if a repair has rejoined the marks,
+        -1 if the block needs logs, and else 0.
         """
-        k = states or count
-        old, new = 0, k * LANES
-        symbols, powers = splat(0, LANES), splat(0, LANES)
-        total, least = splat(1.0, LANES), splat(1 << 62, LANES)
-        for done in range(steps):
-            t = steps - 1 - done if backward else done
-            slot = t if len(table) == steps else int(t > 0) if backward else int(t == steps - 1)
-            if size != TILE and done & 7 == 0:
-                symbols = load_words(codes, t & ~7, steps, LANES)
-            symbol, power = symbols >> 8 * (t & 7), recast(total) >> 52
-            scale, powers = recast((splat(2046, LANES) - power) << 52), powers + power - 1023
-            total, spare = splat(0.0, LANES), splat(0.0, LANES)
-            for j in range(k):
-                if listed:
-                    p = _sum_of_list(space, old, moves, sources, at(offsets, j), at(offsets, j + 1))
-                elif paired and j & 1:
-                    p = spare
-                elif paired and j + 1 < k:
-                    p, spare = _sum_of_all_twice(space, old, moves, k, j)
-                else:
-                    p = _sum_of_all(space, old, moves, k, j)
-                least = smaller(least, (recast(p) - 1) & 0x7FFFFFFFFFFFFFFF)  # 0 wraps round to the top
-                p = p * scale
-                store(table, (slot * k + j) * LANES, p)
-                if size == TILE:
-                    y = p * load(emits, (t * k + j) * LANES, LANES)
-                else:
-                    y = p * pick(emits, j * size, symbol, size)
-                store(space, new + j * LANES, y)
-                total = total + y
-            old, new = new, old
-            if (done + 1) % MARK == 0 or done + 1 == steps:
-                if any_of((recast(least) < SAFE) | (total < SAFE)):
-                    return -1
-                base = done // MARK * (k + 2) * LANES
-                differs = _record(space, old, k, total, marks, base)
-                store(marks, base + k * LANES, total)
-                store(marks, base + (k + 1) * LANES, to_floats(powers))
-                total, powers = splat(1.0, LANES), splat(0, LANES)
-                if repairing and not differs:
-                    return 1
-        return 0
+        k, slabs = states or count, (steps + SLAB - 1) // SLAB
+        symbols, least = splat(0, WIDTH), splat(1 << 62, WIDTH)
+        for done in range(skipped, slabs):
+            slab = slabs - 1 - done if backward else done
+            first, stop = slab * SLAB, min(slab * SLAB + SLAB, steps)
+            total, powers = splat(1.0, WIDTH), splat(0, WIDTH)
+            for step in range(first, stop):
+                t = first + stop - 1 - step if backward else step
+                if size != TILE and step & 7 == 0:
+                    symbols = load_words(codes, t & ~7, steps, WIDTH)
+                _predict(space, k, moves, offsets, sources, group)
+                scale, power = _rescale(total)
+                total, powers = splat(0.0, WIDTH), powers + power
+                for j in range(k):
+                    p = load(space, (k + j) * WIDTH, WIDTH)
+                    y = p * scale * _likelihood(emits, k, j, t, symbols, size)
+                    store(space, j * WIDTH, y)
+                    least, total = _least_positive(least, p), total + y
+            if any_of((recast(least) < SAFE) | (total < SAFE)):
+                return -1, done + 1
+            if not _record(space, k, total, powers, marks, slab) and repairing:
+                return 1, done + 1
+        return 0, slabs
 
     return sweep
 
 
+@inlined
+def _count_moves(
+    tables: np.ndarray, k: int, steps: int, offsets: np.ndarray, sources: np.ndarray, counts: np.ndarray
+) -> None:
+    """Add to each edge's count its sum of ahead[source, t] * behind[target, t], over steps and lanes."""
+    for j in range(k):
+        for edge in range(offsets[j], offsets[j + 1]):
+            ahead, behind = (k + at(sources, edge)) * PITCH, j * PITCH
+            total = splat(0.0, 64)
+            for cell in range(0, steps * WIDTH, 64):
+                total = multiply_add(total, load(tables, ahead + cell, 64), load(tables, behind + cell, 64))
+            counts[edge] += total_of(total)
+
+
+@inlined
+def _hand_out(stash: np.ndarray, k: int, out: np.ndarray, t: int, streaming: bool) -> None:
+    """Move eight steps' posteriors to their rows."""
+    stride = out.shape[1] * k
+    for lane in range(0, WIDTH, 8):
+        for cell in range(0, 8 * k, 8):
+            if streaming:
+                transpose_streaming(
+                    stash, cell * WIDTH + lane, WIDTH, out, lane * stride + t * k + cell, stride
+                )
+            else:
+                transpose(stash, cell * WIDTH + lane, WIDTH, out, lane * stride + t * k + cell, stride)
+
+
 @functools.cache
-def combiner(states: int, size: int) -> Kernel:
+def smoother(states: int, group: int, size: int, counting: bool) -> Kernel:
     @kernel
-    def combine(
+    def smooth(
         count: int,
+        moves: np.ndarray,
+        offsets: np.ndarray,
+        sources: np.ndarray,
+        back_moves: np.ndarray,
+        back_offsets: np.ndarray,
+        back_sources: np.ndarray,
         codes: np.ndarray,
         emits: np.ndarray,
-        ahead: np.ndarray,
-        behind: np.ndarray,
-        outflow: np.ndarray,
+        steps: int,
+        begun: int,
+        space: np.ndarray,
+        marks: np.ndarray,
+        back_space: np.ndarray,
+        back_marks: np.ndarray,
+        tables: np.ndarray,
         stash: np.ndarray,
+        counts: np.ndarray,
         out: np.ndarray,
+        streaming: bool,
     ) -> bool:
-        """Multiply the two directions' tables into posteriors. Returns False if the block needs logs.
+        """Sweep forward from the slab at step `begun`, with posteriors. Returns False if logs are needed.
 
-        ahead    (1 + steps, k, LANES)  the y that enters each lane, then the forward table
-        behind   (steps, k, LANES)      the backward table; empty for filtering
-        outflow  (k,)                   the sums of the transitions' rows; empty unless counts are wanted
-        stash    (8, k, LANES)
-        out      (LANES * steps, k)
-
-        For counts it changes the tables, so that the chance of a move from i into j at step t is
-        ahead[t, i] * M[j, i] * behind[t, j].
+        back_marks  a backward sweep's, followed by the y that entered it; empty for filtering
+        tables      (2, k, SLAB + 1, WIDTH) backward and forward y; the second begins with the y before
+        stash       (8, k, WIDTH)
+        counts      by edge: gets the expected number of moves, divided by the edge's weight, added
+        out         (WIDTH, some steps, k); if `streaming`, it starts on a cache line and bypasses the cache
         """
-        k, steps = states or count, len(ahead) - 1
-        column, symbols = k * LANES, splat(0, LANES)
-        for word in range(0, steps, 8):
-            if size != TILE:
-                symbols = load_words(codes, word, steps, LANES)
-            for t in range(word, word + 8):
-                total, inflow, here = splat(0.0, LANES), splat(0.0, LANES), (t - word) * column
+        k, smoothed = states or count, len(back_marks) > 0
+        symbols, least = splat(0, WIDTH), splat(1 << 62, WIDTH)
+        for first in range(begun, begun + out.shape[1], SLAB):
+            slab, stop, total = first // SLAB, min(first + SLAB, steps), splat(1.0, WIDTH)
+            for j in range(k if smoothed else 0):
+                store(back_space, j * WIDTH, load(back_marks, ((slab + 1) * (k + 2) + j) * WIDTH, WIDTH))
+            for t in range(stop - 1, first - 1 if smoothed else stop, -1):
+                if size != TILE and t & 7 == 7:
+                    symbols = load_words(codes, t - 7, steps, WIDTH)
+                _predict(back_space, k, back_moves, back_offsets, back_sources, group)
+                scale, total = _rescale(total)[0], splat(0.0, WIDTH)
                 for j in range(k):
-                    cell = t * column + j * LANES
-                    e = load(emits, cell, LANES) if size == TILE else pick(emits, j * size, symbols, size)
-                    e = where(e > 2 * FLOOR, e, 0.0)  # so that a state which explains nothing gets no weight
-                    p, g = (
-                        load(ahead, cell + column, LANES),
-                        e * load(behind, cell, LANES) if len(behind) else e,
-                    )
-                    store(stash, here + j * LANES, p * g)
-                    total, inflow = multiply_add(total, p, g), inflow + p
-                    if len(outflow):
-                        store(ahead, cell + column, p * e)
-                        store(behind, cell, g)
-                if any_of(total < SAFE):
+                    y = load(back_space, (k + j) * WIDTH, WIDTH) * scale
+                    y = y * _likelihood(emits, k, j, t, symbols, size)
+                    store(back_space, j * WIDTH, y)
+                    store(tables, j * PITCH + (t - first) * WIDTH, y)
+                    total = total + y
+
+            total, powers = splat(1.0, WIDTH), splat(0, WIDTH)
+            for t in range(first, stop):
+                if size != TILE and t & 7 == 0:
+                    symbols = load_words(codes, t, steps, WIDTH)
+                _predict(space, k, moves, offsets, sources, group)
+                scale, power = _rescale(total)
+                total, mass, powers = splat(0.0, WIDTH), splat(0.0, WIDTH), powers + power
+                cell, here = (t - first) * WIDTH, (t & 7) * k * WIDTH
+                for j in range(k):
+                    p, e = load(space, (k + j) * WIDTH, WIDTH), _likelihood(emits, k, j, t, symbols, size)
+                    least, p = _least_positive(least, p), p * scale
+                    y, real = p * e, e > 2 * FLOOR  # a state that explains nothing gets no weight
+                    g = where(real, load(tables, j * PITCH + cell, WIDTH) if smoothed else e, 0.0)
+                    store(space, j * WIDTH, y)
+                    store(stash, here + j * WIDTH, p * g)
+                    total, mass = total + y, multiply_add(mass, p, g)
+                    if counting:
+                        store(tables, j * PITCH + cell, g)
+                        store(tables, (k + j) * PITCH + cell + WIDTH, where(real, y, 0.0))
+                if any_of(mass < SAFE):
                     return False
-                scale, symbols = splat(1.0, LANES) / total, symbols >> 8
+                share = splat(1.0, WIDTH) / mass
                 for j in range(k):
-                    store(stash, here + j * LANES, load(stash, here + j * LANES, LANES) * scale)
-                if len(outflow):
-                    scale = scale * inflow / _sum_of_all(ahead, t * column, outflow, k, 0)
-                    for cell in range(t * column, (t + 1) * column, LANES):
-                        store(behind, cell, load(behind, cell, LANES) * scale)
-            for cell in range(0, 8 * k, 8):
-                for lane in range(0, LANES, 8):
-                    transpose(
-                        stash, cell * LANES + lane, LANES, out, (lane * steps + word) * k + cell, steps * k
-                    )
+                    store(stash, here + j * WIDTH, load(stash, here + j * WIDTH, WIDTH) * share)
+                    if counting:
+                        store(
+                            tables, j * PITCH + cell, load(tables, j * PITCH + cell, WIDTH) * (share * scale)
+                        )
+                if t & 7 == 7:
+                    _hand_out(stash, k, out, t - 7 - begun, streaming)
+            if any_of((recast(least) < SAFE) | (total < SAFE)):
+                return False
+            _record(space, k, total, powers, marks, slab)
+            if counting:
+                _count_moves(tables, k, stop - first, offsets, sources, counts)
+                for j in range(k, 2 * k):
+                    store(tables, j * PITCH, load(tables, j * PITCH + SLAB * WIDTH, WIDTH) / total)
+        fence()
         return True
 
-    return combine
-
-
-@kernel
-def count_moves(
-    ahead: np.ndarray, behind: np.ndarray, sources: np.ndarray, targets: np.ndarray, counts: np.ndarray
-) -> None:
-    """Add to each edge's count its sum of ahead[t, source] * behind[t, target], over steps and lanes."""
-    steps, column = len(behind), behind.shape[1] * LANES
-    for first in range(0, steps, SLAB):
-        for edge in range(len(counts)):
-            i, j, total = at(sources, edge) * LANES, at(targets, edge) * LANES, splat(0.0, LANES)
-            for t in range(first, min(first + SLAB, steps)):
-                total = multiply_add(
-                    total, load(ahead, t * column + i, LANES), load(behind, t * column + j, LANES)
-                )
-            counts[edge] += total_of(total)
+    return smooth

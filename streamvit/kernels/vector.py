@@ -273,3 +273,31 @@ def recast(vector: Any) -> Any:
     """The bits of floats as integers, or the reverse."""
     result = Vector(types.int64 if vector.element == types.float64 else types.float64, vector.width)
     return result, lambda _, builder, x: builder.bitcast(x, result.llvm)
+
+
+@instruction
+def combine_rows(rows: Any, count: Any, weights: Any, first: Any, group: Any, width: Any) -> Any:
+    """Set the `group` rows from count + first on to weighted sums of the first `count` rows.
+
+    The weights, (count, group), begin at first * count. The sums stay in registers while the rows are read.
+    """
+    row, size = Vector(types.float64, width.literal_value), group.literal_value
+
+    def emit(context: Any, builder: Any, data: Any, n: Any, factors: Any, j: Any, *_: Any) -> Any:
+        sums = [cgutils.alloca_once_value(builder, ir.Constant(row.llvm, -0.0)) for _ in range(size)]
+        with cgutils.for_range(builder, n) as loop:
+            place = builder.mul(loop.index, I64(row.width))
+            x = builder.load(address(context, builder, rows, data, place, row.llvm), align=8)
+            place = builder.add(builder.mul(j, n), builder.mul(loop.index, I64(size)))
+            line = address(context, builder, weights, factors, place, F64)
+            for column, total in enumerate(sums):
+                factor = builder.load(builder.gep(line, [I64(column)]))
+                terms = x, spread(context, builder, factor, types.float64, row), builder.load(total)
+                builder.store(call(builder, f"llvm.fmuladd.v{row.width}f64", row.llvm, *terms), total)
+        target = address(
+            context, builder, rows, data, builder.mul(builder.add(n, j), I64(row.width)), row.llvm
+        )
+        for column, total in enumerate(sums):
+            builder.store(builder.load(total), builder.gep(target, [I64(column)]), align=8)
+
+    return types.void, emit

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -54,7 +53,7 @@ def fit(
             ):
                 for block in smooth(sums, progress, store, "checkpoint"):
                     if block is not None:
-                        total = block.result if total is None else Counts(*map(_add, total, block.result))
+                        total = block.result if total is None else total.plus(block.result)
                         state["position"] += block.stop - block.start
                         sums.problem.release(block.start)
                     yield None
@@ -85,10 +84,6 @@ def _refit(model: HMM, state: State, counts: Counts) -> HMM:
         edges = counts.edges * np.ones(len(sources))
         edges[np.bincount(sources, edges, model.k)[sources] < UNVISITED] = 0.0
     return model.refit(counts.starts, edges, counts.statistics, pseudocount=state["pseudocount"], fixed=fixed)
-
-
-def _add(a: Any, b: Any) -> Any:
-    return b if a is None else a if b is None else a + b
 
 
 def _check(model: HMM, iterations: int, tolerance: float, pseudocount: float, fixed: frozenset[str]) -> None:

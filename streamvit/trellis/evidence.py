@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,11 @@ def on_grid(logs: np.ndarray) -> np.ndarray:
     return np.where(np.abs(logs) < EXACT, np.rint(np.clip(logs, -EXACT, EXACT) * GRID) / GRID, logs)
 
 
-def aligned(shape: tuple[int, ...], fill: float | None = None, dtype: type = np.float64) -> np.ndarray:
-    """An array of 8-byte values that starts on a cache line, so that no vector load straddles two."""
-    count = math.prod(shape)
-    raw: np.ndarray = np.empty(count + 8, dtype) if fill is None else np.full(count + 8, fill, dtype)
-    return raw[-raw.ctypes.data % 64 // 8 :][:count].reshape(shape)
+def aligned(shape: tuple[int, ...], fill: float | None = None, dtype: Any = np.float64) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    count, size = math.prod(shape), np.dtype(dtype).itemsize
+    raw: np.ndarray = np.empty(count + 64, dtype) if fill is None else np.full(count + 64, fill, dtype)
+    return raw[-raw.ctypes.data % 64 // size :][:count].reshape(shape)
 
 
 def padded(k: int) -> int:
@@ -54,13 +54,13 @@ def level_rows(rows: np.ndarray, relative: bool) -> Levelled:
     tile = np.zeros((k, -(-n // LANES) * LANES))
     tile[:, :n] = rows.T
     out, best = np.empty((tile.shape[1] // LANES, k, LANES)), np.empty(tile.shape[1])
-    widest = _level(tile, relative, -np.inf, out, best)
+    widest = level_tile(tile, relative, -np.inf, out, best)
     result = aligned((len(out), LANES, padded(k)), -np.inf)
     result[:, :, :k] = out.swapaxes(1, 2)
     return Levelled(result.reshape(-1, padded(k))[:n], best[:n], widest)
 
 
-def _level(tile: np.ndarray, relative: bool, floor: float, out: np.ndarray, best: np.ndarray) -> float:
+def level_tile(tile: np.ndarray, relative: bool, floor: float, out: np.ndarray, best: np.ndarray) -> float:
     widest: float = level(tile, relative, floor, out, best)
     if widest == np.inf:
         raise ModelError("The emissions gave a log-likelihood of +inf or NaN. Each must be finite or -inf.")

@@ -11,7 +11,7 @@ from streamvit.io.source import Source
 from streamvit.model import HMM
 from streamvit.model.emissions.categorical import Categorical
 from streamvit.model.transitions import Edges
-from streamvit.trellis.evidence import Evidence, derived, moves, observe
+from streamvit.trellis.evidence import Evidence, derived, moves, observations, observe
 
 State = dict[str, Any]  # all the progress of a run, in values that can be saved
 
@@ -90,6 +90,10 @@ class Problem:
 
     def evidence(self, start: int, stop: int) -> Evidence:
         return observe(self.model, self.source, start, stop)
+
+    def observations(self, start: int, stop: int) -> np.ndarray:
+        """One for each position."""
+        return observations(self.model, self.source, start, stop)
 
     def moves(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """The kind of move into each position, and each kind's scores."""
@@ -202,6 +206,11 @@ class PackedProblem(Problem):
             return rows
 
         return Evidence(np.where(own, np.cumsum(own) - 1, -1), None, evaluate, inner.relative)
+
+    def observations(self, start: int, stop: int) -> np.ndarray:
+        """A separator borrows the next one. The model's states have no weight there."""
+        own = self._is_own(start, stop)
+        return super().observations(self.outer(start), self.outer(stop - 1) + 1)[np.cumsum(own) - own]
 
     def moves(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         own = self._is_own(start, stop)
