@@ -96,10 +96,9 @@ def agrees_throughout(model, x, logs):
 
 
 def test_a_run_up_that_proves_too_short_is_noticed():
-    """Of the 16 lanes' steps, only the last say anything, and they say it just before the run-up begins."""
-    case = problems.smooth(5, 3, 8 + 16 * 1024 + 1, stay=0.99)
-    case = case._replace(emits=np.eye(3) * (1 - 3e-6) + 1e-6, symbols=np.full(len(case.symbols), -1))
-    case.symbols[8:-1].reshape(16, -1)[:, 1000:1010] = np.arange(16)[:, None] % 3
+    """Missing data is forgotten at once going backward, but not going forward."""
+    case = problems.smooth(5, 3, 9000, stay=0.999)
+    case.symbols[5:] = -1
     agrees_throughout(case.model, case.symbols, case.logs)
 
 

@@ -47,6 +47,7 @@ WIDTH = 16  # fewer lanes than Viterbi has, since sums take longer to forget a g
 SLAB = 32
 PITCH = (SLAB + 1) * WIDTH  # between the states of a slab's table
 LISTED = 0
+TOP = (1 << 63) - 1
 
 expanded = functools.partial(inlined, inline="always")  # so that a kernel's constants stay literal
 
@@ -84,8 +85,13 @@ def _rescale(total: Vector) -> tuple[Vector, Vector]:
 
 @inlined
 def _least_positive(least: Vector, p: Vector) -> Vector:
-    """As bits, in which 0 wraps round to the top."""
-    return smaller(least, (recast(p) - 1) & 0x7FFFFFFFFFFFFFFF)
+    """As bits plus TOP, which wrap round in their order unless they are 0."""
+    return smaller(least, recast(p) + TOP)
+
+
+@inlined
+def _unsafe(least: Any, total: Any) -> bool:
+    return any_of((least < recast(splat(SAFE, WIDTH)) + TOP) | (total < SAFE))
 
 
 @inlined
@@ -127,7 +133,7 @@ def sweeper(states: int, group: int, size: int) -> Kernel:
         -1 if the block needs logs, and else 0.
         """
         k, slabs = states or count, (steps + SLAB - 1) // SLAB
-        symbols, least = splat(0, WIDTH), splat(1 << 62, WIDTH)
+        symbols, least = splat(0, WIDTH), splat(TOP, WIDTH)
         for done in range(skipped, slabs):
             slab = slabs - 1 - done if backward else done
             first, stop = slab * SLAB, min(slab * SLAB + SLAB, steps)
@@ -144,7 +150,7 @@ def sweeper(states: int, group: int, size: int) -> Kernel:
                     y = p * scale * _likelihood(emits, k, j, t, symbols, size)
                     store(space, j * WIDTH, y)
                     least, total = _least_positive(least, p), total + y
-            if any_of((recast(least) < SAFE) | (total < SAFE)):
+            if _unsafe(least, total):
                 return -1, done + 1
             if not _record(space, k, total, powers, marks, slab) and repairing:
                 return 1, done + 1
@@ -215,7 +221,7 @@ def smoother(states: int, group: int, size: int, counting: bool) -> Kernel:
         out         (WIDTH, some steps, k); if `streaming`, it starts on a cache line and bypasses the cache
         """
         k, smoothed = states or count, len(back_marks) > 0
-        symbols, least = splat(0, WIDTH), splat(1 << 62, WIDTH)
+        symbols, least = splat(0, WIDTH), splat(TOP, WIDTH)
         for first in range(begun, begun + out.shape[1], SLAB):
             slab, stop, total = first // SLAB, min(first + SLAB, steps), splat(1.0, WIDTH)
             for j in range(k if smoothed else 0):
@@ -262,7 +268,7 @@ def smoother(states: int, group: int, size: int, counting: bool) -> Kernel:
                         )
                 if t & 7 == 7:
                     _hand_out(stash, k, out, t - 7 - begun, streaming)
-            if any_of((recast(least) < SAFE) | (total < SAFE)):
+            if _unsafe(least, total):
                 return False
             _record(space, k, total, powers, marks, slab)
             if counting:
