@@ -7,7 +7,7 @@ import numpy as np
 import streamvit as sv
 
 from . import models
-from .measure import Row, fastest
+from .measure import Row, fastest, race
 
 
 class Calls:
@@ -57,9 +57,9 @@ class Calls:
 
     def decode(self, name, model, x, target, both=False):
         peer, some = models.peer_of(model), models.for_peer(x, model.k)
-        theirs = len(some) / fastest(lambda: peer.decode(some), 0)
-        for threads in (1, 2) if both else (1,):
-            rate = len(x) / fastest(partial(sv.decode, model, x, threads=threads))
+        ours = [(partial(sv.decode, model, x, threads=threads), len(x)) for threads in (1, 2)[: 1 + both]]
+        theirs, *rates = race((partial(peer.decode, some), len(some)), *ours)
+        for threads, rate in enumerate(rates, 1):
             work, goal = (name, target) if threads == 1 else (f"{name}, 2 threads", 45)
             yield Row(work, rate / theirs, "x", goal, rate, theirs, threads * self.limit(model))
 
@@ -91,10 +91,7 @@ class Calls:
             "posterior": (sv.posterior, peer.predict_proba, 2),
             "fit": (partial(sv.fit, iterations=1), peer.fit, 3),
         }[call]
-        rate, slow = (
-            len(x) / fastest(lambda: ours(model, x, threads=1)),
-            len(some) / fastest(lambda: theirs(some), 0),
-        )
+        rate, slow = race((partial(ours, model, x, threads=1), len(x)), (partial(theirs, some), len(some)))
         limit = min(self.limit(model) / passes, self.copies / (8 * k if call == "posterior" else 1))
         yield Row(name, rate / slow, "x", 15, rate, slow, limit)
 
@@ -106,17 +103,16 @@ class Calls:
             models.peer_of(model),
         )
         some = x[:1_000_000, None].astype(np.int64)
-        theirs = len(some) / fastest(lambda: peer.decode(some, lengths[:5000]), 0)
-        rate = len(x) / fastest(lambda: sv.decode(model, x, lengths=lengths, threads=1))
+        rate, theirs = race(
+            (partial(sv.decode, model, x, lengths=lengths, threads=1), len(x)),
+            (partial(peer.decode, some, lengths[:5000]), len(some)),
+        )
         yield Row(name, rate / theirs, "x", 20, rate, theirs, self.limit(model))
 
     def tiny(self, name):
         model = models.categorical(self.random, 8)
         x, peer = models.sample(self.random, model, 100).astype(np.int64)[:, None], models.peer_of(model)
-        theirs, rate = (
-            100 / fastest(lambda: peer.decode(x), 0.2),
-            100 / fastest(lambda: sv.decode(model, x), 0.2),
-        )
+        rate, theirs = race((partial(sv.decode, model, x), 100), (partial(peer.decode, x), 100))
         yield Row(name, rate / theirs, "x", 1, rate, theirs)
 
     def sparse(self, name):

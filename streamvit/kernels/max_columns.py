@@ -19,14 +19,28 @@ from typing import Any
 import numpy as np
 
 from streamvit.kernels.compiled import Kernel, inlined, kernel
-from streamvit.kernels.shuffles import fetch, pick
+from streamvit.kernels.shuffles import fetch, pick, prefetch
 from streamvit.kernels.tiles import GRID
-from streamvit.kernels.vector import Vector, any_of, at, counting, larger, largest, load, splat, store, where
+from streamvit.kernels.vector import (
+    Vector,
+    any_of,
+    at,
+    bits_of,
+    counting,
+    larger,
+    largest,
+    load,
+    lowest_bit,
+    recast,
+    splat,
+    store,
+    where,
+)
 
 GROUP = 16  # states per vector
-HEADROOM = 1024.0  # the leader floats around this, so that its drift costs none of the exact range below
-SLACK = 0.5  # a predecessor this close to mattering is kept, so that the list lasts
-REFRESH = 64  # steps after which the list is made afresh
+HEADROOM, DRIFT = 6144.0, 1024.0  # the leader floats around the first, which spares the exact range below
+TAGGABLE, TAG = 256.0, 2.0**-40
+REFRESH = 32  # steps after which the list is made afresh
 
 
 @inlined
@@ -46,12 +60,11 @@ def _add(whole: float, fraction: int, score: float) -> tuple[float, int]:
 
 
 @inlined
-def _leader(space: np.ndarray, old: int, k: int) -> tuple[int, float]:
-    leader, top = 0, -np.inf
-    for j in range(k):
-        if at(space, old + j) > top:
-            leader, top = j, at(space, old + j)
-    return leader, top
+def _top(space: np.ndarray, old: int, pad: int) -> float:
+    top = load(space, old, GROUP)
+    for g in range(GROUP, pad, GROUP):
+        top = larger(top, load(space, old + g, GROUP))
+    return largest(top)
 
 
 @inlined
@@ -66,6 +79,7 @@ def _margins(moves: np.ndarray, stay: np.ndarray, leader: int, rival: np.ndarray
     k, pad = moves.shape
     for j in range(pad):
         rival[j] = stay[j] if j == leader else moves[leader, j]
+    out[k:] = -np.inf
     for i in range(k):
         gain = splat(-np.inf, GROUP)
         for g in range(0, pad, GROUP):
@@ -73,74 +87,97 @@ def _margins(moves: np.ndarray, stay: np.ndarray, leader: int, rival: np.ndarray
         out[i] = largest(gain)
 
 
-@kernel
-def advance_dense(
-    column: np.ndarray,
-    opening: bool,
-    codes: np.ndarray,
-    rows: np.ndarray,
-    pointers: np.ndarray,
-    moves: np.ndarray,
-    stay: np.ndarray,
-    margins: np.ndarray,
-) -> tuple[int, float, int, int]:
-    """Carry a column across a block, using only the predecessors that can matter.
+@functools.cache
+def dense_walker(tagged: bool) -> Kernel:
+    """If `tagged`, every move is within TAGGABLE of 0, and has TAG times 255 less its source added.
 
-    moves    (k, pad)  [i, j] scores the move from i to j, with -inf on the diagonal
-    stay     (pad,)    the diagonal
-    margins  (k, k)    a cache for `_margins`, by leader; NaN first in a row that is not filled yet
-
-    A state further behind the leader than its margin loses every move to it. The list of the others is
-    kept from step to step and only checked, which takes the search for it off the critical path.
+    Every winning sum then lies between 4096 and 8192, where a float's low byte holds just that tag.
     """
-    k, pad = moves.shape
-    n = len(codes)
-    space = np.full(3 * pad + 8, -np.inf)
-    old = np.int64(-space.ctypes.data % 64 // 8)
-    new, watch = old + pad, old + 2 * pad
-    listed = np.empty(k, np.int64)
-    t = _begin(column, opening, codes, rows, pointers, space[old:])
-    whole, fraction, visited = 0.0, 0, 0
-    while True:
-        leader, top = _leader(space, old, k)
-        if top == -np.inf:
-            return t - 1, 0.0, 0, visited
-        whole, fraction = _add(whole, fraction, top)
-        if t == n:
-            for j in range(k):
-                column[j] = space[old + j] - top
-            return n, whole, fraction, visited
-        whole -= HEADROOM
-        if np.isnan(margins[leader, 0]):
-            _margins(moves, stay, leader, space[watch:], margins[leader])
-        count = 0
-        for i in range(k):
-            score, margin = at(space, old + i) - top, at(margins, leader * k + i)
-            wanted = (score + margin >= -SLACK) | (i == leader)
-            space[np.uint64(old + i)] = score + HEADROOM
-            space[np.uint64(watch + i)] = -np.inf if wanted else margin
-            listed[np.uint64(count)] = i
-            count += wanted
 
-        for _ in range(min(REFRESH, n - t)):
-            row, threat = at(codes, t) * pad, splat(-np.inf, GROUP)
+    @kernel
+    def advance_dense(
+        column: np.ndarray,
+        opening: bool,
+        codes: np.ndarray,
+        rows: np.ndarray,
+        pointers: np.ndarray,
+        moves: np.ndarray,
+        stay: np.ndarray,
+        margins: np.ndarray,
+    ) -> tuple[int, float, int, int]:
+        """Carry a column across a block, using only the predecessors that can matter.
+
+        moves    (k, pad)  [i, j] scores the move from i to j, with -inf on the diagonal
+        stay     (pad,)    the diagonal
+        margins  (k, pad)  a cache for `_margins`, by leader; NaN first in a row that is not filled yet
+
+        A state further behind the leader than its margin loses every move to it. The list of the others is
+        kept from step to step and only checked, which takes the search for it off the critical path.
+        """
+        k, pad = moves.shape
+        n = len(codes)
+        space = np.full(3 * pad + 8, -np.inf)
+        old = np.int64(-space.ctypes.data % 64 // 8)
+        new, watch = old + pad, old + 2 * pad
+        listed = np.empty(k, np.int64)
+        t = _begin(column, opening, codes, rows, pointers, space[old:])
+        whole, fraction, visited = 0.0, 0, 0
+        while True:
+            top = _top(space, old, pad)
+            if top == -np.inf:
+                return t - 1, 0.0, 0, visited
+            whole, fraction = _add(whole, fraction, top)
+            if t == n:
+                for j in range(k):
+                    column[j] = space[old + j] - top
+                return n, whole, fraction, visited
+            whole -= HEADROOM
+            leader = 0
+            while not any_of(load(space, old + leader, GROUP) == top):
+                leader += GROUP
+            leader += lowest_bit(bits_of(load(space, old + leader, GROUP) == top))
+            if np.isnan(margins[leader, 0]):
+                _margins(moves, stay, leader, space[watch:], margins[leader])
+            count = 0
             for g in range(0, pad, GROUP):
-                i = at(listed, 0)
-                best, source = load(moves, i * pad + g, GROUP) + at(space, old + i), splat(i, GROUP)
-                for c in range(1, count):
-                    i = at(listed, c)
-                    moved = load(moves, i * pad + g, GROUP) + at(space, old + i)
-                    source = where(moved > best, i, source)
-                    best = larger(best, moved)
-                stayed = load(space, old + g, GROUP) + load(stay, g, GROUP)
-                store(pointers, t * k + g, _winner(best, source, stayed, counting(GROUP) + g))
-                best = larger(best, stayed) + load(rows, row + g, GROUP)
-                store(space, new + g, best)
-                threat = larger(threat, best + load(space, watch + g, GROUP))
-            old, new, t, visited = new, old, t + 1, visited + count
-            lead = at(space, old + leader)
-            if any_of(threat >= lead) or not 0.0 <= lead <= 2 * HEADROOM:
-                break
+                score, margin = load(space, old + g, GROUP) - top, load(margins, leader * pad + g, GROUP)
+                wanted = (score + margin >= 0.0) | (counting(GROUP) + g == leader)
+                store(space, old + g, score + HEADROOM)
+                store(space, watch + g, where(wanted, -2 * TAGGABLE, margin))
+                rest = bits_of(wanted)
+                while rest:
+                    listed[np.uint64(count)] = g + lowest_bit(rest)
+                    count, rest = count + 1, rest & rest - 1
+
+            for _ in range(min(REFRESH, n - t)):
+                row, threat = at(codes, t) * pad, splat(-np.inf, GROUP)
+                for g in range(0, pad, GROUP):
+                    i = at(listed, 0)
+                    best, source = load(moves, i * pad + g, GROUP) + at(space, old + i), splat(i, GROUP)
+                    for c in range(1, count):
+                        i = at(listed, c)
+                        moved = load(moves, i * pad + g, GROUP) + at(space, old + i)
+                        source = where(moved > best, i, source)
+                        best = larger(best, moved)
+                    stayed = load(space, old + g, GROUP) + load(stay, g, GROUP)
+                    if tagged:
+                        bits = recast(larger(best, stayed))
+                        source, best = bits ^ 255, recast(bits & ~255)
+                    else:
+                        source, best = (
+                            _winner(best, source, stayed, counting(GROUP) + g),
+                            larger(best, stayed),
+                        )
+                    store(pointers, t * k + g, source)
+                    best = best + load(rows, row + g, GROUP)
+                    store(space, new + g, best)
+                    threat = larger(threat, best + load(space, watch + g, GROUP))
+                old, new, t, visited = new, old, t + 1, visited + count
+                lead = at(space, old + leader)
+                if any_of(threat >= lead) or not abs(lead - HEADROOM) <= DRIFT:
+                    break
+
+    return advance_dense
 
 
 @functools.cache
@@ -178,7 +215,7 @@ def edge_walker(size: int) -> Kernel:
         t = _begin(column, opening, codes, rows, pointers, space[old:])
         whole, fraction, visited = 0.0, 0, 0
         while True:
-            top = _leader(space, old, k)[1]
+            top = _top(space, old, pad)
             if top == -np.inf:
                 return t - 1, 0.0, 0, visited
             whole, fraction = _add(whole, fraction, top)
@@ -230,7 +267,9 @@ def trace(rows: np.ndarray, places: np.ndarray, state: int, path: np.ndarray) ->
     k, repeats = rows.shape[1], len(rows) < len(path)
     for t in range(len(path) - 1, -1, -1):
         path[np.uint64(t)] = state
-        before = at(rows, (0 if repeats else t * k) + _place(places, state))
+        cell = (0 if repeats else t * k) + _place(places, state)
+        before = at(rows, cell)
+        prefetch(rows, cell - 48 * k)  # the state will probably be the same there
         if repeats and before == state:
             for u in range(t):
                 path[np.uint64(u)] = state

@@ -209,6 +209,17 @@ def any_of(mask: Any) -> Any:
 
 
 @instruction
+def bits_of(mask: Any) -> Any:
+    """The mask as a number, whose lowest bit is its first element."""
+    return types.int64, lambda _, builder, x: builder.zext(builder.bitcast(x, ir.IntType(mask.width)), I64)
+
+
+@instruction
+def lowest_bit(number: Any) -> Any:
+    return types.int64, lambda _, builder, x: builder.cttz(x, I1(0))
+
+
+@instruction
 def largest(vector: Any) -> Any:
     """The largest element of a vector that holds no NaN."""
     name = (

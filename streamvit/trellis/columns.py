@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from streamvit.kernels.max_columns import GROUP, advance_dense, edge_walker
+from streamvit.kernels.max_columns import GROUP, TAG, TAGGABLE, dense_walker, edge_walker
 from streamvit.kernels.shuffles import PERMUTED
 from streamvit.trellis.evidence import NO_KINDS, aligned, on_grid, padded
 from streamvit.trellis.pointers import IN_ORDER
@@ -23,15 +23,18 @@ class Matrix:
     def __init__(self, chain: Chain) -> None:
         k, edges = chain.k, chain.edges
         self._groups = padded(k) // GROUP
-        self.worst_cycles = self._cycles(k)
         self._moves, self._stay = aligned((k, padded(k)), -np.inf), aligned((padded(k),), -np.inf)
         self._moves[edges.sources, edges.targets] = on_grid(edges.scores)
+        self._tagged = k <= 256 and bool(np.abs(self._moves[:, :k]).max() <= TAGGABLE)
+        if self._tagged:
+            self._moves += TAG * (255 - np.arange(k))[:, None]
+        self.worst_cycles = self._cycles(k)
         self._stay[:k] = self._moves.diagonal()
         np.fill_diagonal(self._moves, -np.inf)
         self._local = threading.local()
 
     def _cycles(self, rows: float) -> float:
-        return 30 + self._groups * (6 + 2.5 * rows)
+        return 30 + self._groups * (10 + (2.5 if self._tagged else 4) * rows)
 
     def advance(
         self, column: np.ndarray, opening: bool, codes: np.ndarray, rows: np.ndarray, pointers: np.ndarray,
@@ -39,8 +42,8 @@ class Matrix:
     ) -> Advanced:  # fmt: skip
         """See `kernels.max_columns`."""
         if not hasattr(self._local, "margins"):
-            self._local.margins = np.full((len(column), len(column)), np.nan)
-        done, whole, fraction, visited = advance_dense(
+            self._local.margins = aligned(self._moves.shape, np.nan)
+        done, whole, fraction, visited = dense_walker(self._tagged)(
             column, opening, codes, rows, pointers, self._moves, self._stay, self._local.margins
         )
         return done, grid_units(whole, fraction), self._cycles(visited / len(codes))

@@ -10,7 +10,7 @@ from streamvit.kernels.vector import AVX512
 from streamvit.trellis.evidence import derived
 from streamvit.trellis.problem import Chain
 
-UNROLLED = 8  # up to this many states, each number has kernels of its own
+UNROLLED = 16  # up to this many states, each number has kernels of its own
 
 
 class Direction:
@@ -24,10 +24,11 @@ class Direction:
         self.offsets = np.searchsorted(self.targets, np.arange(k + 1))
         self.scores, self.weights, self.shift = self.arrange(edges.scores[None])
         # The targets whose sums fit in registers at once, chosen to leave the fewest idle.
-        self.group = min(k, min(range(8, 4, -1), key=lambda size: -k % size) if AVX512 else 2)
-        if k > UNROLLED and 4 * len(origins) + 8 * k < k * k:
+        self.group = min(range(12, 4, -1), key=lambda size: -k % size) if AVX512 else 2
+        self.group = min(k, self.group)
+        if k > 8 and 4 * len(origins) + 8 * k < k * k:
             self.group = LISTED
-        self.states = k if k <= UNROLLED else 0
+        self.states = k if k <= UNROLLED and self.group != LISTED else 0
 
     def arrange(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Kinds of scores in this order, less their best; their exponentials; and that best."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from streamvit.trellis.problem import Chain
 from streamvit.trellis.scheduler import Arena
 
 MOST_STATES = 256
-ALL_PAIRS = 40  # states; beyond, skipping the edges that cannot win pays for its tests
+ALL_PAIRS = 112  # states; beyond, skipping the edges that cannot win pays for its tests
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,12 @@ class Emissions(NamedTuple):
     pieces: Callable[[bool], Iterable[tuple[int, int, np.ndarray]]]  # as `Evidence.tiles` gives them
 
     @classmethod
-    def tabled(cls, codes: np.ndarray, table: np.ndarray, widest: float) -> "Emissions":
-        return cls(
-            len(codes), codes, table.shape[-1], widest, False, lambda _: [(0, len(codes) // LANES, table)]
-        )
+    def tabled(cls, codes: np.ndarray, table: np.ndarray, widest: float, trial: bool = False) -> "Emissions":
+        """With a `trial`, a short early piece shows what the rest will cost."""
+        steps = len(codes) // LANES
+        cuts = [0, 2 * MARK, 3 * MARK, steps] if steps > 3 * MARK and trial else [0, steps]
+        pieces = [(first, stop, table) for first, stop in pairwise(cuts)]
+        return cls(len(codes), codes, table.shape[-1], widest, False, lambda _: pieces)
 
 
 class Tagged:
@@ -117,6 +120,8 @@ class Tagged:
                 visits += visited
                 if outcome:
                     break
+                if visited and first and self._cycles(visited / (stop - first)) > 4 * patience:
+                    return None
             cycles += self._cycles(visits / done) * done / steps
             if outcome < 0 or (outcome == 0 and attempt > 0 and cycles > patience):
                 return None
@@ -157,7 +162,7 @@ class Lanes(Tagged):
         """Carry `column` across a multiple of GRANULE positions, in place, with pointers from `keeper`.
 
         It gives up, leaving the column as it was, if scores may leave the exact range, the sequence is
-        impossible, or repair has cost more than `patience` cycles per position.
+        impossible, or repair or long lists cost more than `patience` cycles per position.
         """
         form = "listed" if self._listed else "pairs"
         if not evidence.narrow:
@@ -173,7 +178,9 @@ class Lanes(Tagged):
         table = cache[Lanes, evidence.relative]
         if form == "pairs" and self._complete and table.min() > DEAD:
             form = "open"
-        emissions = Emissions.tabled(evidence.values, table, levelled.widest)
+        emissions = Emissions.tabled(
+            evidence.values, table, levelled.widest, self._listed and self.k > ALL_PAIRS
+        )
         result = self._run(column, form, emissions, arena, keeper, patience)
         return result and (result[0], result[1] + taken_out(evidence, levelled.best), result[2])
 

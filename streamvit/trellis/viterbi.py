@@ -181,6 +181,8 @@ class _Filling:
             size %= GRANULE
             if self._trellis.k > PACKED or (self._start + self._done + size == 0):
                 size += GRANULE
+            if self._trellis.k > PACKED and self._start + self._done == 0:
+                self._by_columns(GRANULE)  # while no state leads, the cost says nothing of the rest
         while self._done < stop:
             self._by_columns(min(self._done + size, stop))
             size = 4 * GRANULE * (size // GRANULE + 1)
@@ -238,7 +240,7 @@ class _Filling:
             if done < n:
                 raise problem.impossible(position + done)
             kernels.column_cycles += (cycles - kernels.column_cycles) * (
-                1.0 if position == 0 else min(1.0, n / RECENT + 0.25)
+                1.0 if position <= GRANULE else min(1.0, n / RECENT + 0.25)
             )
             self._pieces.append(Rows(pointers[: n * k].reshape(n, k), n, kernels.columns.places))
             self._offset += offset + taken_out(evidence, best)
