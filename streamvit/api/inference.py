@@ -13,9 +13,9 @@ from streamvit.api.storing import Saving
 from streamvit.decoders.store import ColumnStore
 from streamvit.errors import StreamvitError
 from streamvit.io.source import Source
+from streamvit.kernels.alignment import aligned
 from streamvit.model import HMM
 from streamvit.resources import Resources
-from streamvit.trellis.evidence import aligned
 
 if TYPE_CHECKING:
     from streamvit.search import Match

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamvit.kernels.compiled import kernel
+from streamvit.kernels.vector import at, load, store
 
 KEYS = 8  # letters that `encode_letters` finds by comparison
 _STRETCH = 4096
@@ -70,10 +71,15 @@ def encode_letters(letters: np.ndarray, lookup: np.ndarray, keys: int, fold: int
 def tally(codes: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
     """Add row t of the (n, k) weights to row `codes[t]` of `totals[t % copies]`.
 
-    totals  (copies, codes, k)  copies is a power of two; several keep a run of one code from stalling
+    totals  (copies, codes, k rounded up to 8)  copies is a power of two; several keep a run of one code
+            from stalling. The padding gets rubbish
     """
-    mask = np.uint64(len(totals) - 1)
-    for t in range(len(codes)):
-        copy, code = np.uint64(t) & mask, codes[t]
-        for j in range(weights.shape[1]):
-            totals[copy, code, j] += weights[t, j]
+    (n, k), (copies, count, pad) = weights.shape, totals.shape
+    whole = max(n - 7, 0)  # rows that can be read past their end
+    for t in range(whole):
+        row = ((t & copies - 1) * count + at(codes, t)) * pad
+        for j in range(0, k, 8):
+            store(totals, row + j, load(totals, row + j, 8) + load(weights, t * k + j, 8))
+    for t in range(whole, n):
+        for j in range(k):
+            totals[0, codes[t], j] += weights[t, j]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamvit.kernels.compiled import kernel
-from streamvit.kernels.shuffles import gather
+from streamvit.kernels.shuffles import gather, prefetch, transpose
 from streamvit.kernels.vector import LANES, larger, largest, load, nearest, smaller, splat, store, where
 
 GRID = 2.0**32  # scores are whole multiples of 1 / GRID nats
@@ -48,12 +48,27 @@ def level(tile: np.ndarray, relative: bool, floor: float, out: np.ndarray, best:
 @kernel
 def interleave(values: np.ndarray, first: int, out: np.ndarray) -> None:
     """Copy the steps from `first` on of (lanes, steps) values to `out`, (some steps, lanes)."""
-    steps, lanes = out.shape
+    (steps, lanes), pitch = out.shape, values.shape[1]
     for word in range(0, steps, 8):
-        for lane in range(lanes):
-            start = np.uint64(first + word)
-            for t in range(8):
-                out[np.uint64(word + t), lane] = values[lane, start + np.uint64(t)]
+        for lane in range(0, lanes, 8):
+            for ahead in range(lane, lane + 8):  # there are too many streams for the CPU to foresee
+                prefetch(values, ahead * pitch + first + word + 32)
+            transpose(values, lane * pitch + first + word, pitch, out, word * lanes + lane, lanes)
+
+
+@kernel
+def copy_between(joined: np.ndarray, gaps: np.ndarray, plain: np.ndarray, joining: bool) -> None:
+    """Copy `plain` into `joined` or out of it, passing over the rising positions `gaps` of the latter."""
+    first = 0
+    for passed in range(len(gaps) + 1):
+        stop = gaps[passed] if passed < len(gaps) else len(joined)
+        here, there = joined[first:stop], plain[first - passed :]
+        for t in range(stop - first):
+            if joining:
+                here[t] = there[t]
+            else:
+                there[t] = here[t]
+        first = stop + 1
 
 
 @kernel

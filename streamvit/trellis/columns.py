@@ -4,9 +4,10 @@ import threading
 
 import numpy as np
 
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.max_columns import GROUP, TAG, TAGGABLE, dense_walker, edge_walker
 from streamvit.kernels.shuffles import PERMUTED
-from streamvit.trellis.evidence import NO_KINDS, aligned, on_grid, padded
+from streamvit.trellis.evidence import NO_KINDS, on_grid, padded
 from streamvit.trellis.pointers import IN_ORDER
 from streamvit.trellis.problem import Chain
 

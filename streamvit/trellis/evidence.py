@@ -1,14 +1,14 @@
 """What a block of observations says about each state, in the forms that kernels take."""
 
-import math
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamvit.errors import BadObservation, InputError, ModelError
 from streamvit.io.source import Source
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.max_columns import GROUP
 from streamvit.kernels.max_lanes import MARK
 from streamvit.kernels.tiles import EXACT, GRID, interleave, level, look_up
@@ -23,13 +23,6 @@ Evaluate = Callable[[np.ndarray], np.ndarray]
 def on_grid(logs: np.ndarray) -> np.ndarray:
     """Round to multiples of 2**-32 nats, as large values already are."""
     return np.where(np.abs(logs) < EXACT, np.rint(np.clip(logs, -EXACT, EXACT) * GRID) / GRID, logs)
-
-
-def aligned(shape: tuple[int, ...], fill: float | None = None, dtype: Any = np.float64) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector load straddles two."""
-    count, size = math.prod(shape), np.dtype(dtype).itemsize
-    raw: np.ndarray = np.empty(count + 64, dtype) if fill is None else np.full(count + 64, fill, dtype)
-    return raw[-raw.ctypes.data % 64 // size :][:count].reshape(shape)
 
 
 def padded(k: int) -> int:

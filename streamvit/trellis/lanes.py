@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.max_lanes import DEAD, MARK, PACKED, TILE, halves_added, sweeper, tag_bits, tracer
 from streamvit.kernels.tiles import EXACT, GRID, count_codes, grid_sum
 from streamvit.kernels.vector import LANES
 from streamvit.trellis.columns import grid_units
-from streamvit.trellis.evidence import NO_CODES, Evidence, aligned, derived, on_grid, table_size
+from streamvit.trellis.evidence import NO_CODES, Evidence, derived, on_grid, table_size
 from streamvit.trellis.pointers import IN_ORDER, Pointers, Rows
 from streamvit.trellis.problem import Chain
 from streamvit.trellis.scheduler import Arena

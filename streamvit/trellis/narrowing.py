@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.max_lanes import PACKED, widener
 from streamvit.kernels.shuffles import PERMUTED
 from streamvit.kernels.symbols import largest
-from streamvit.trellis.evidence import Evidence, aligned, derived, on_grid, table_size
+from streamvit.trellis.evidence import Evidence, derived, on_grid, table_size
 from streamvit.trellis.lanes import Advanced, Emissions, Tagged, taken_out
 from streamvit.trellis.pointers import IN_ORDER, Pointers, Rows
 from streamvit.trellis.problem import Chain

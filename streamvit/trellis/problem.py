@@ -8,6 +8,7 @@ import numpy as np
 
 from streamvit.errors import ImpossibleSequence
 from streamvit.io.source import Source
+from streamvit.kernels.tiles import copy_between
 from streamvit.model import HMM
 from streamvit.model.emissions.categorical import Categorical
 from streamvit.model.transitions import Edges
@@ -177,15 +178,19 @@ class PackedProblem(Problem):
     def outer(self, position: int) -> int:
         return position - int(np.searchsorted(self._separators, position))
 
+    def _gaps(self, start: int, stop: int) -> np.ndarray:
+        """Where a range has separators."""
+        return self._separators[start - self.outer(start) : stop - self.outer(stop)] - start
+
     def _is_own(self, start: int, stop: int) -> np.ndarray:
         own = np.ones(stop - start, bool)
-        own[self._separators[start - self.outer(start) : stop - self.outer(stop)] - start] = False
+        own[self._gaps(start, stop)] = False
         return own
 
     def evidence(self, start: int, stop: int) -> Evidence:
-        own, k = self._is_own(start, stop), self.model.k
+        gaps, k = self._gaps(start, stop), self.model.k
         separator = np.where(np.arange(k + 1) == k, 0.0, -np.inf)
-        if not own.any():
+        if len(gaps) == stop - start:
             return Evidence.coded(np.zeros(stop - start, np.uint8), separator[None], False)
         inner = super().evidence(self.outer(start), self.outer(stop))
 
@@ -197,7 +202,7 @@ class PackedProblem(Problem):
             if "separated" not in cache:
                 cache["separated"] = np.vstack([widened(inner.table), separator])
             codes = np.full(stop - start, len(inner.table), np.min_scalar_type(len(inner.table)))
-            codes[own] = inner.values
+            copy_between(codes, gaps, np.require(inner.values, requirements="W"), True)
             return Evidence.coded(codes, cache["separated"], inner.relative)
 
         def evaluate(indexes: np.ndarray) -> np.ndarray:
@@ -205,6 +210,7 @@ class PackedProblem(Problem):
             rows[indexes < 0] = separator
             return rows
 
+        own = self._is_own(start, stop)
         return Evidence(np.where(own, np.cumsum(own) - 1, -1), None, evaluate, inner.relative)
 
     def observations(self, start: int, stop: int) -> np.ndarray:
@@ -222,10 +228,13 @@ class PackedProblem(Problem):
         return kinds, scores
 
     def own(self, start: int, block: np.ndarray) -> np.ndarray:
-        block = block[self._is_own(start, start + len(block))]
-        if block.ndim == 2:
-            return block[:, :-1]
-        return block if block.dtype.names else block.astype(self.model.path_dtype, copy=False)
+        if block.ndim == 2 or block.dtype.kind != "u":
+            block = block[self._is_own(start, start + len(block))]
+            return block[:, :-1] if block.ndim == 2 else block
+        gaps = self._gaps(start, start + len(block))
+        path = np.empty(len(block) - len(gaps), self.model.path_dtype)
+        copy_between(block, gaps, path, False)
+        return path
 
     def split(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         k, edges = self.model.k, self.chain.edges

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvit.kernels import sum_logs
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.max_lanes import TILE
 from streamvit.kernels.sum_lanes import FLOOR, SLAB, TOLERANCE, WIDTH, smoother, sweeper
 from streamvit.kernels.tiles import count_codes
@@ -21,7 +22,6 @@ from streamvit.trellis.evidence import (
     NO_KINDS,
     TILE_CELLS,
     Evidence,
-    aligned,
     derived,
     level_tile,
     table_size,

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.max_columns import GROUP
 from streamvit.kernels.max_lanes import PACKED
 from streamvit.kernels.tiles import GRID, next_run
 from streamvit.kernels.vector import LANES
 from streamvit.resources import Resources
 from streamvit.trellis.columns import Layers, grid_units, prepare
-from streamvit.trellis.evidence import TILE_CELLS, aligned, derived, on_grid, padded
+from streamvit.trellis.evidence import TILE_CELLS, derived, on_grid, padded
 from streamvit.trellis.lanes import MOST_STATES, Lanes, taken_out
 from streamvit.trellis.narrowing import narrowed
 from streamvit.trellis.pointers import Filled, Pointers, Rows, Solved, Swept, trace_back, unsettled

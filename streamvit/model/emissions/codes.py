@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.symbols import largest, narrow, tally
 
 
@@ -21,6 +22,6 @@ def encode(values: np.ndarray, count: int) -> tuple[np.ndarray, int]:
 def weight_by_code(codes: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
     """(count, k): the sum of the (n, k) weights over the positions that have each code."""
     k = weights.shape[1]
-    totals = np.zeros((4 if count * k <= 1024 else 1, count, k))
-    tally(codes, weights, totals)
-    return totals.sum(axis=0)
+    totals = aligned((4 if count * k <= 1024 else 1, count, -(-k // 8) * 8), 0.0)
+    tally(np.ascontiguousarray(codes), np.ascontiguousarray(weights, np.float64), totals)
+    return totals[:, :, :k].sum(axis=0)
