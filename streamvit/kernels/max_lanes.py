@@ -153,7 +153,7 @@ def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
         """Run every lane over the steps from `first` to `stop`, from its column in `space`, and back into it.
 
         codes     (LANES, steps) uint8 with `emits` (k, size)
-        emits     for a TILE, (k, stop - first, LANES) nats, less each position's best if `relative`
+        emits     for a TILE, (k, (stop - first) * LANES or more) nats, levelled if `relative`
         first     a multiple of MARK; `stop` is one too, or else `steps`, which is a multiple of 8
         guard     in nats: the widest gap and the widest emission so far, and the range that they must keep
         space     (2, k, LANES)
@@ -163,7 +163,7 @@ def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
         Returns the outcome, the step reached and the edges visited. The outcome is 1 if a repair has rejoined
         the marks, -1 if the guard failed or a lane died, and else 0.
         """
-        k, cells = states or count, (stop - first) * LANES
+        k, cells = states or count, emits.shape[1]
         old, new, floor = 0, k * LANES, DEAD + low
         depth, deeper, visited = 8, 0, 0
         symbols, top, taken, widest = splat(0, LANES), splat(0, LANES), splat(0, LANES), splat(0, LANES)

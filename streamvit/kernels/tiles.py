@@ -14,17 +14,17 @@ EXACT = 2.0**21  # float64 holds such scores exactly up to this size
 def level(tile: np.ndarray, relative: bool, floor: float, out: np.ndarray, best: np.ndarray) -> float:
     """Take each position's best out of a tile, and lay the rest out for lanes.
 
-    tile      (k, n)  log-likelihoods; n is a multiple of LANES
+    tile      (k, n)  log-likelihoods; n is at least the positions that `out` has
     relative          if false, nothing is taken out
     floor             finite results are raised to this; if it is -inf they are put on the grid instead
-    out       (n / LANES, k, LANES)
-    best      (n,)    out: what was taken out
+    out       (steps, k, LANES)
+    best      (steps * LANES,)  out: what was taken out
 
     Returns the largest finite size among the results, or inf if the tile holds +inf or NaN.
     """
     k, n = tile.shape
     widest = splat(0.0, LANES)
-    for first in range(0, n, LANES):
+    for first in range(0, len(out) * LANES, LANES):
         top = splat(0.0, LANES)
         if relative:
             top = load(tile, first, LANES)

@@ -109,7 +109,7 @@ class Evidence:
         return cache[Levelled, self.relative]
 
     def tiles(self, k: int, lanes: int, brief: bool = False) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Ranges of the lanes' steps, each with its (k, steps * lanes) log-likelihoods.
+        """Ranges of the lanes' steps, each with its (k, steps * lanes or more) log-likelihoods.
 
         The observations are put in lane order first, which is k times less to move than the results.
         The ranges begin short if only the first few are likely to be wanted.
@@ -128,12 +128,16 @@ class Evidence:
 
 
 def in_lane_order(values: np.ndarray, lanes: int, first: int, stop: int) -> np.ndarray:
-    """Some steps of every lane, step after step. Their number is a multiple of 8."""
+    """Some steps of every lane, step after step. Their number is a multiple of 8.
+
+    A spare step may follow, so that the rows of a tile do not compete for the same cache sets.
+    """
     shape, size = values.shape[1:], values[:1].nbytes
     if size not in (1, 2, 4, 8) or values.dtype.hasobject or not values.flags.c_contiguous:
         return values.reshape(lanes, -1, *shape)[:, first:stop].swapaxes(0, 1).reshape(-1, *shape)
-    out = np.empty((stop - first, lanes), f"u{size}")
-    interleave(values.reshape(lanes, -1).view(out.dtype), first, out)
+    out = aligned((stop - first + 1, lanes), dtype=f"u{size}")
+    interleave(values.reshape(lanes, -1).view(out.dtype), first, out[:-1])
+    out[-1] = out[0]
     return out.view(values.dtype).reshape(-1, *shape)
 
 

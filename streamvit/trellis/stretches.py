@@ -134,7 +134,7 @@ class LaneStretch:
             for first, stop, tile in evidence.tiles(k, WIDTH):
                 emits, best = (
                     self._emits[first * WIDTH // LANES : stop * WIDTH // LANES],
-                    np.empty(tile.shape[1]),
+                    np.empty((stop - first) * WIDTH),
                 )
                 level_tile(tile, True, math.log(FLOOR), emits, best)
                 np.exp(emits, out=emits)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamvit.errors import BadObservation
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.marks import mark_scores, mark_sums, pattern_codes, survey
 from streamvit.kernels.symbols import largest
 from streamvit.model.emissions.base import Table
@@ -74,7 +75,7 @@ class Bernoulli(BuiltIn):
         return outcomes.reshape(block.shape)
 
     def _tile(self, marks: np.ndarray) -> np.ndarray:
-        out = np.empty((len(self._logs), len(marks)))
+        out = aligned((len(self._logs), len(marks)))
         mark_scores(marks, self._logs, out)
         return out.T
 

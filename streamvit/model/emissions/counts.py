@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamvit.errors import BadObservation, ModelError
+from streamvit.kernels.alignment import aligned
 from streamvit.kernels.counts import first_non_count
 from streamvit.model.emissions.base import Table
 from streamvit.model.emissions.builtin import TABLE_CELLS, TREAT_AS_MISSING, BuiltIn, one_or_many, shown
@@ -59,7 +60,7 @@ class Counts(BuiltIn):
         return None
 
     def _tile(self, block: np.ndarray) -> np.ndarray:
-        out = np.empty((self._states, len(block)))
+        out = aligned((self._states, len(block)))
         self._fill(block, out)
         return out.T
 

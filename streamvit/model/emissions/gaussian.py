@@ -7,6 +7,7 @@ import numpy as np
 
 from streamvit.errors import BadObservation, ModelError
 from streamvit.kernels import gaussian as kernels
+from streamvit.kernels.alignment import aligned
 from streamvit.model.emissions.builtin import BuiltIn, one_or_many
 from streamvit.model.emissions.parameters import (
     RowError,
@@ -57,7 +58,7 @@ class Gaussian(BuiltIn):
 
     def log_likelihood(self, observations: np.ndarray) -> np.ndarray:
         block = self._signals(observations)
-        out = np.empty((len(self._means), len(block)))
+        out = aligned((len(self._means), len(block)))
         if not self._full:
             kernels.diagonal_densities(block, self._terms, out)
             return out.T
