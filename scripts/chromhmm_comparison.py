@@ -18,10 +18,10 @@ from bench.measure import run
 
 
 def write_inputs(binary, folder, count):
-    _, marks, *bins = gzip.decompress(binary.read_bytes()).splitlines(keepends=True)
+    _, marks, *bins = gzip.decompress(binary.read_bytes()).splitlines()
     folder.mkdir()
     for index, turn in enumerate(np.random.default_rng().integers(len(bins), size=count)):
-        text = b"".join([b"cell%d\tchr1\n" % index, marks, *bins[turn:], *bins[:turn]])
+        text = b"\n".join([b"cell%d\tchr1" % index, marks, *bins[turn:], *bins[:turn], b""])
         (folder / f"cell{index}_binary.txt.gz").write_bytes(gzip.compress(text, 6))
     print(f"{count} inputs of {len(bins):,} bins and {len(marks.split())} marks")
     return sorted(folder.iterdir())

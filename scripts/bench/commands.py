@@ -12,7 +12,7 @@ from zlib_ng import gzip_ng
 import streamvit as sv
 
 from . import models
-from .measure import Row, fastest, run
+from .measure import Row, fastest, race, run
 
 DEMO = ["decode", models.ROOT / "data/cpg8.json", models.ROOT / "data/human_chr16_piece.fa"]
 ROUTES = [
@@ -56,7 +56,7 @@ class Commands:
 
     @cached_property
     def inputs(self):
-        """The model's file and its rate in memory, once the inputs are written."""
+        """The model's file and the same work in memory, once the inputs are written."""
         model, file = self.saved(8)
         x = models.sample(self.random, model, self.length)
         np.save(self.folder / "x.npy", x)
@@ -67,12 +67,13 @@ class Commands:
         )
         (self.folder / "x.fa").write_bytes(b">x\n" + fasta_lines(x))
         os.sync()
-        return file, len(x) / fastest(lambda: sv.decode(model, x, threads=1), 0, 2)
+        return file, partial(sv.decode, model, x, threads=1)
 
     def stored(self, source, sink, name):
-        file, in_memory = self.inputs
+        file, call = self.inputs
         out = self.folder / f"out.{sink}"
-        rate = self.length / self.seconds("decode", file, self.folder / source, "-o", out, "--threads", 1)
+        command = partial(run, "decode", file, self.folder / source, "-o", out, "--threads", 1, "--force")
+        rate, in_memory = race((command, self.length), (call, self.length))
         yield Row(name, 100 * rate / in_memory, "% of in memory", 70, rate, limit=in_memory)
 
     def gzipped(self, name):
@@ -86,8 +87,10 @@ class Commands:
                     pass
 
         n = copies * len(text) * 60 / 61
-        alone = n / fastest(inflate, 0, 2)
-        rate = n / self.seconds("decode", "gc2", path, "-o", self.folder / "out.bed", "--threads", 2)
+        command = partial(
+            run, "decode", "gc2", path, "-o", self.folder / "out.bed", "--threads", 2, "--force"
+        )
+        rate, alone = race((command, n), (inflate, n), seconds=10)
         yield Row(name, 100 * rate / alone, "% of inflating", 85, rate, limit=alone)
 
     def records(self, name):
@@ -131,11 +134,11 @@ class Commands:
         rate = len(x) / float(subprocess.check_output(child, env=haswell, cwd=models.ROOT / "scripts"))
         assert (np.load(self.folder / "path.npy") == sv.decode(model, x).path).all()
         peer, some = models.peer_of(model), models.for_peer(x, k)
-        theirs = len(some) / fastest(lambda: peer.decode(some), 0)
+        theirs = len(some) / fastest(lambda: peer.decode(some), 1)
         yield Row(name, rate / theirs, "x", 10, rate, theirs)
 
 
 if __name__ == "__main__":  # the child of `narrow`
     decode = partial(sv.decode, sv.load_model(sys.argv[1]), np.load(sys.argv[2]), threads=1)
     np.save(sys.argv[3], decode().path)
-    print(fastest(decode))
+    print(fastest(decode, 4))

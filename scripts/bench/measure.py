@@ -52,10 +52,8 @@ def fastest(call, seconds=0.5, least=3):
 def race(*entrants, seconds=2.0):
     """The best rate of each (call, positions). They take turns, so that a busy moment slows them all."""
     best, rounds = np.zeros(len(entrants)), 0
-    for call, _ in entrants:
-        call()
     deadline = time.perf_counter() + seconds
-    while rounds < 2 or time.perf_counter() < deadline:
+    while rounds < 3 or time.perf_counter() < deadline:
         best = np.maximum(best, [n / fastest(call, 0, 1) for call, n in entrants])
         rounds += 1
     return best

@@ -42,7 +42,11 @@ class ArrayFormat:
             from numcodecs import blosc
 
             blosc.use_threads = False  # its threads write blocks in whichever order they finish
-            chunk = blosc.compress(chunk, b"lz4", _BLOSC_LEVEL, blosc.BITSHUFFLE, 0, self.dtype.itemsize)
+            # Long runs pack faster and smaller as they are. Each chunk's header says what was done.
+            start = np.frombuffer(chunk, self.dtype)[: 1 << 16]
+            runs = 50 * np.count_nonzero(start[1:] != start[:-1]) < len(start)
+            shuffle = blosc.NOSHUFFLE if runs else blosc.BITSHUFFLE
+            chunk = blosc.compress(chunk, b"lz4", _BLOSC_LEVEL, shuffle, 0, self.dtype.itemsize)
         return chunk, google_crc32c.value(chunk).to_bytes(4, "little")
 
     def metadata(self, length: int, attributes: dict[str, Any]) -> bytes:
