@@ -111,6 +111,8 @@ def main():
     left, right = figure.subplots(1, 2)
     longest(left)
     savings(right)
+    left.margins(y=0.12)
+    right.margins(y=0.12)
     figure.savefig(pictures / "methods_savings.png", dpi=90)
 
 

@@ -106,6 +106,20 @@ def test_probabilities_and_training_agree(dask, model, x):
     until(lambda: dask.tasks() == 0)
 
 
+@pytest.mark.parametrize("limit", [8 << 20, 1 << 14])
+def test_blocks_travel_in_batches_that_may_be_cut_short(dask, model, x, limit):
+    set_limit = f"from streamvit.trellis import scheduler; scheduler.BATCH_BYTES = {limit}"
+    there, alone = {"max_memory": "400K", "client": dask.client}, sv.posterior(model, x, threads=1)
+    dask.client.run(exec, set_limit, {})
+    try:
+        for method in ("online", "standard", "checkpoint"):
+            options = there | {"max_memory": "2M"} if method == "standard" else there
+            assert (sv.decode(model, x, method=method, **options).path == sv.decode(model, x).path).all()
+        assert np.allclose(sv.posterior(model, x, **there)[1], alone.probabilities, rtol=0, atol=1e-9)
+    finally:
+        dask.client.run(exec, set_limit.replace(str(limit), "8 << 20"), {})
+
+
 def test_a_model_that_never_forgets(dask):
     model = sv.HMM([0.5, 0.5], np.eye(2), sv.Categorical([[1, 0], [0.5, 0.5]]))
     x = np.append(np.zeros(20_000, np.uint8), 1)

@@ -86,6 +86,10 @@ class Swept:
     offset: int  # the score taken out of the column, in grid units
     ancestors: np.ndarray  # for each live last state, the state before `start`
 
+    @property
+    def nbytes(self) -> int:
+        return self.column.nbytes + self.ancestors.nbytes
+
 
 @dataclass
 class Solved(Swept):
@@ -121,3 +125,7 @@ class Filled:
     column: np.ndarray
     offset: int
     pieces: list[Pointers]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(piece.nbytes for piece in self.pieces)

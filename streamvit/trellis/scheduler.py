@@ -22,6 +22,8 @@ from streamvit.trellis.problem import Problem, bind
 GRANULE = 8 * LANES  # lanes take a multiple of this many positions
 BLOCK_CYCLES = 1 << 30  # at most, so that a signal or a kill never waits or costs long
 SHARE_CYCLES = 1 << 21  # at least, for a block that is worth handing to another thread
+# A dask task costs some milliseconds, so blocks go to workers in batches of up to this much work and result.
+BATCH_CYCLES, BATCH_BYTES = 1 << 33, 8 << 20
 Job = tuple[Any, ...]  # start, stop, and any further arguments of the method
 
 
@@ -54,7 +56,7 @@ class Scheduled(ABC):
         """`details` are a subclass's further arguments, from which a worker builds its twin."""
         self.problem, self.resources, self._details = problem, resources, details
         self.arena = Arena()
-        self.block = self.capacity = 1
+        self.block = self.capacity = self._batch = 1
         self.pool: list[ThreadPoolExecutor] = []  # made when first needed
 
     @abstractmethod
@@ -87,6 +89,8 @@ class Scheduled(ABC):
             # Lanes whose lengths are a multiple of a power of two would compete for the same cache sets.
             block = ((block // GRANULE - 1) | 1) * GRANULE if block > GRANULE else block
         self.block = block
+        if resources.client is not None and resources.block_size is None:
+            self._batch = max(1, int(min(BATCH_CYCLES / cycles_each, BATCH_BYTES / 2) // block))
 
     def ranges(self, start: int, stop: int | None = None) -> Iterator[Job]:
         """Blocks from `start` to `stop` or the end."""
@@ -116,38 +120,68 @@ class Scheduled(ABC):
         A wrong guess lengthens the run-up. If that does not help, guessing rests for ever longer, so a
         model that never forgets runs about as fast as on one thread.
         """
-        jobs, pending = iter(jobs), deque[Any]()
+        jobs, waiting, pending = iter(jobs), list[Job](), deque[Any]()
         longest = max(1, self.block // 2)
         run_up, rest, misses, covered = min(max(1, self.block // 64), 4096), 0, 0, 0
         while True:
-            fresh = list(islice(jobs, max((1 if rest else self._width()) - len(pending), 0)))
-            for start, stop, *more in fresh:
+            fresh = self._batches(jobs, waiting, (1 if rest else self._width()) - len(pending))
+            for batch in fresh:
                 if pending:
                     margin = min(run_up, covered)  # what came before the first job may have been released
-                    future = self._submit("_from_guess", start, stop, method, margin, *more, margin=margin)
+                    future = self._submit("_from_guess", *_span(batch), method, batch, margin, margin=margin)
                 else:
-                    future = self._submit(method, start, stop, column, *more, here=len(fresh) == 1)
-                pending.append((bool(pending), future, start, stop, more))
-                covered += stop - start
+                    future = self._submit(
+                        "_in_turn", *_span(batch), method, batch, column, here=len(fresh) == 1
+                    )
+                pending.append((bool(pending), future, batch))
+                covered += sum(stop - start for start, stop, *_ in batch)
             if not pending:
                 return
-            guessed, future, start, stop, more = pending.popleft()
-            result, rest = future.result(), max(rest - 1, 0)
-            if guessed and result is not None and self.agree(result[0], column):
-                result, misses = result[1], 0
+            guessed, future, batch = pending.popleft()
+            results, rest = future.result(), max(rest - 1, 0)
+            if guessed and results and self.agree(results[0], column):
+                results, misses = results[1:], 0
             elif guessed:
                 misses += run_up == longest
-                run_up, rest = min(4 * run_up, longest), (1 << min(misses, 10)) - 1
-                result = self._submit(method, start, stop, column, *more, here=True).result()
-            column = result.column
-            yield result
+                results, run_up, rest = [], min(4 * run_up, longest), (1 << min(misses, 10)) - 1
+            while batch:
+                if not results:
+                    results = self._submit(
+                        "_in_turn", *_span(batch), method, batch, column, here=True
+                    ).result()
+                if len(results) < len(batch):
+                    self._batch = len(results)
+                batch, column = batch[len(results) :], results[-1].column
+                while results:
+                    yield results.pop(0)
 
-    def _from_guess(self, start: int, stop: int, method: str, run_up: int, *more: Any) -> Any:
+    def _batches(self, jobs: Iterator[Job], waiting: list[Job], count: int) -> list[list[Job]]:
+        """Up to `count` lists of jobs. They shorten towards the end, so that workers finish together."""
+        batches, width = [], self._width() if self._batch > 1 else 1
+        for _ in range(count):
+            waiting += islice(jobs, max(self._batch * width - len(waiting), 0))
+            size = min(max(1, len(waiting) // width), self._batch)
+            batches += [waiting[:size]] if waiting else []
+            del waiting[:size]
+        return batches
+
+    def _in_turn(self, start: int, stop: int, method: str, batch: list[Job], column: np.ndarray) -> list[Any]:
+        """The results of a batch, or of as much of it as makes BATCH_BYTES."""
+        results: list[Any] = []
+        for first, end, *more in batch:
+            results.append(getattr(self, method)(first, end, column, *more))
+            column = results[-1].column
+            if len(batch) > 1 and sum(result.nbytes for result in results) > BATCH_BYTES:
+                break
+        return results
+
+    def _from_guess(self, start: int, stop: int, method: str, batch: list[Job], run_up: int) -> list[Any]:
+        """The guess, and then the results."""
         try:
-            column = self.guess(method, start, stop, run_up)
-            return column, getattr(self, method)(start, stop, column, *more)
+            column = self.guess(method, batch[0][0], batch[0][1], run_up)
+            return [column, *self._in_turn(start, stop, method, batch, column)]
         except PositionError:
-            return None  # if the fault is real, the rerun reports it in its turn
+            return []  # if the fault is real, the rerun reports it in its turn
 
     def _width(self) -> int:
         """How many jobs to keep in flight."""
@@ -169,6 +203,11 @@ class Scheduled(ABC):
         if not self.pool:
             self.pool.append(ThreadPoolExecutor(self.resources.threads, "streamvit"))
         return self.pool[0].submit(getattr(self, method), start, stop, *more)
+
+
+def _span(batch: list[Job]) -> tuple[int, int]:
+    """A batch may run in either direction."""
+    return min(batch[0][0], batch[-1][0]), max(batch[0][1], batch[-1][1])
 
 
 class _Done:

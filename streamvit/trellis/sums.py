@@ -40,6 +40,11 @@ class Carried:
     offset: float  # the log of what was taken out of the column, going forward
     result: Any = None
 
+    @property
+    def nbytes(self) -> int:
+        parts = self.result if isinstance(self.result, Counts) else [self.result]
+        return sum(part.nbytes for part in (self.column, *parts) if part is not None)
+
 
 class Sums(Scheduled):
     """A column holds logs, with the best at 0, at the position next to a range and after its emission.
