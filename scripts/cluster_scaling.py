@@ -54,8 +54,9 @@ def speed_up(folder: Path, model: sv.HMM, least: float, rng: np.random.Generator
     sv.decode(model, np.load(pilot), threads=1)
     length = int(1.1 * least * PILOT / (time.perf_counter() - began))
     x = write_symbols(folder / "x.npy", length, rng)
-    one = seconds(*decode, x, "-o", folder / "one.npy")
-    two = seconds(*decode, x, "-o", folder / "two.npy", "--workers", 2)
+    runs = ["one.npy"], ["two.npy", "--workers", 2]
+    rounds = [[seconds(*decode, x, "-o", folder / out, *more) for out, *more in runs] for _ in range(3)]
+    one, two = np.min(rounds, axis=0)
     if not filecmp.cmp(folder / "one.npy", folder / "two.npy", shallow=False):
         sys.exit("The paths differ.")
     print(f"{length:,} symbols, {K} dense states: one thread {one:.1f} s, two workers {two:.1f} s")

@@ -37,6 +37,10 @@ def local_client(workers: int, threads: int) -> Iterator[Any]:
         "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
         "distributed.worker.profile.enabled": False,
         "distributed.admin.system-monitor.gil.enabled": False,
+        # Nobody watches these monitors, and they would share the workers' CPUs.
+        "distributed.admin.system-monitor.interval": "60s",
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.tick.cycle": "60s",
         # dask serves HTTP even without a dashboard. With no routes it is quicker to start.
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
