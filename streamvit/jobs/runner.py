@@ -100,6 +100,9 @@ class _Writer:
         share = self._input.progress()
         if share is None and self._source.length and time.monotonic() - self._began > MEASURE_AFTER:
             return self._place.length / self._total if self._total else None
+        if share and self._source.length and (state := self._place.state):  # it was read ahead of the work
+            left = max(self._source.length - state.get("written", 0), 0)
+            return share * self._place.length / (self._place.length + left)
         return share
 
     @cached_property
