@@ -93,7 +93,7 @@ def main():
                 ).split()
             ]
 
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(10.5, 3.6), layout="constrained")
     speed, memory = figure.subplots(1, 2, width_ratios=[3, 2])
     print(
         "| M symbols/s |", " | ".join(f"k={k}" for k in STATES), "| peak MB |\n|" + "---|" * (len(STATES) + 2)
@@ -114,6 +114,7 @@ def main():
     speed.set_xticks(STATES, STATES)
     speed.legend()
     memory.set(ylabel="MB", title="Peak memory: 8 states, 10⁷ symbols")
+    memory.margins(y=0.1)
     figure.savefig(picture, dpi=90)
 
 
