@@ -33,26 +33,31 @@ class Kernels:
         allowed = lanes_allowed and not chain.varies and 1 < chain.k <= MOST_STATES
         self.shortest = LANES * max(64, min(512, 8192 // chain.k)) if allowed else 1 << 62
         self.column_cycles, self.lane_cycles = self.columns.worst_cycles, 0.0
-        self.failures = self.rest = 0
+        self.failures = self.rest = self._tried = 0
 
     @cached_property
     def lanes(self) -> Lanes:
         return Lanes(self._chain)
 
-    def prefers_lanes(self) -> bool:
-        return max(self.lane_cycles, 0.0) + self.lanes.likely_cycles < self.column_cycles
+    def prefers_lanes(self, length: int) -> bool:
+        """Repair costs a stretch about the same whatever its length, so a longer one feels it less."""
+        repair = max(self.lane_cycles, 0.0) * min(self._tried / length, 1.0)
+        return repair + self.lanes.likely_cycles < self.column_cycles
 
-    def lanes_rest(self) -> bool:
-        """Whether to leave lanes out of a stretch. It happens for ever longer while they keep failing."""
+    def lanes_rest(self, length: int) -> bool:
+        """Whether to leave lanes out of a stretch. It happens for ever longer while they keep failing.
+
+        The rest is counted in positions, since failing on short stretches says little about a long one.
+        """
         self.lane_cycles *= 0.75
-        self.rest = max(self.rest - 1, -1)
-        return self.rest >= 0
+        self.rest = max(self.rest - length, 0)
+        return self.rest > 0
 
-    def lanes_ran(self, cycles: float | None) -> None:
+    def lanes_ran(self, length: int, cycles: float | None) -> None:
         self.failures = 0 if cycles else min(self.failures + 1, 8)
-        self.rest = (1 << self.failures) // 2 - 1
+        self.rest = ((1 << self.failures) - 1) * length // 2
         if cycles:
-            self.lane_cycles = cycles - self.lanes.likely_cycles
+            self.lane_cycles, self._tried = cycles - self.lanes.likely_cycles, length
 
 
 class Trellis(Scheduled):
@@ -177,7 +182,7 @@ class _Filling:
     def _mixed(self, stop: int) -> None:
         """Lanes where they are likely to be cheaper. Columns take the odd start, which shows their cost."""
         kernels, size = self._kernels, stop - self._done
-        hopeful = size >= kernels.shortest and not kernels.lanes_rest()
+        hopeful = size >= kernels.shortest and not kernels.lanes_rest(size)
         if hopeful:
             size %= GRANULE
             if self._trellis.k > PACKED or (self._start + self._done + size == 0):
@@ -187,7 +192,8 @@ class _Filling:
         while self._done < stop:
             self._by_columns(min(self._done + size, stop))
             size = 4 * GRANULE * (size // GRANULE + 1)
-            if hopeful and stop - self._done >= kernels.shortest // 2 and kernels.prefers_lanes():
+            left = stop - self._done
+            if hopeful and left >= kernels.shortest // 2 and kernels.prefers_lanes(left):
                 self._by_lanes(stop)
                 hopeful = False
 
@@ -209,7 +215,7 @@ class _Filling:
         result = lanes.advance(
             self._column, evidence, self._trellis.arena, self._keeper, kernels.column_cycles / 2
         )
-        kernels.lanes_ran(result[2] if result else None)
+        kernels.lanes_ran(len(evidence), result[2] if result else None)
         if result:
             self._pieces.append(result[0])
             self._offset, self._done = self._offset + result[1], stop
