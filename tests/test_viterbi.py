@@ -93,7 +93,7 @@ def test_joined_sequences_are_decoded_apart(method, seed, k, lengths, block_size
 def through_lanes(model, x, kinds=(LanePointers, SlotPointers)):
     """The score, the path and the share of positions that the lane kernel took, when it is always tried."""
     trellis = Trellis(bind(model, as_source(x)), Resources())
-    trellis.kernels.prefers_lanes = lambda: True
+    trellis.kernels.prefers_lanes = lambda length: True
     filled = trellis.fill(0, len(x), trellis.kernels.start)
     last, score = trellis.finish(filled.column, filled.offset, len(x))
     path = np.empty(len(x), np.uint8)
@@ -112,6 +112,20 @@ def test_lanes_give_the_reference_path(k, symbols, stay, edges):
     score, path, share = through_lanes(case.model, case.symbols)
     assert score == expected[0] and (path == expected[1]).all() and share > 0.8
     check(case.model, case.symbols, case.logs.rounded(), threads=1)
+
+
+def test_lanes_that_fail_on_short_stretches_still_take_a_long_one():
+    alike = sv.Categorical([[0.26, 0.24, 0.25, 0.25], [0.24, 0.26, 0.25, 0.25]])
+    model = sv.HMM([0.5, 0.5], [[0.9999, 0.0001], [0.0001, 0.9999]], alike)
+    x = np.random.default_rng(0).integers(4, size=1 << 22, dtype=np.uint8)
+    trellis = Trellis(bind(model, as_source(x)), Resources())
+    for start in range(1, 1 << 20, 1 << 14):
+        trellis.fill(start, start + (1 << 14), np.zeros(2))
+        if trellis.kernels.failures > 3:
+            break
+    assert trellis.kernels.failures > 3
+    pieces = trellis.fill(0, len(x), trellis.kernels.start).pieces
+    assert sum(piece.length for piece in pieces if isinstance(piece, LanePointers)) > 0.99 * len(x)
 
 
 @pytest.mark.parametrize("k", [2, 8, 23])

@@ -133,17 +133,17 @@ class Scheduled(ABC):
                     future = self._submit(
                         "_in_turn", *_span(batch), method, batch, column, here=len(fresh) == 1
                     )
-                pending.append((bool(pending), future, batch))
+                pending.append((run_up if pending else 0, future, batch))
                 covered += sum(stop - start for start, stop, *_ in batch)
             if not pending:
                 return
-            guessed, future, batch = pending.popleft()
+            tried, future, batch = pending.popleft()  # with its run-up, if it began from a guess
             results, rest = future.result(), max(rest - 1, 0)
-            if guessed and results and self.agree(results[0], column):
+            if tried and results and self.agree(results[0], column):
                 results, misses = results[1:], 0
-            elif guessed:
-                misses += run_up == longest
-                results, run_up, rest = [], min(4 * run_up, longest), (1 << min(misses, 10)) - 1
+            elif tried:
+                misses, run_up = misses + (tried == longest), max(run_up, min(4 * tried, longest))
+                results, rest = [], (1 << min(misses, 10)) - 1
             while batch:
                 if not results:
                     results = self._submit(
