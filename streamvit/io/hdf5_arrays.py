@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-import h5py
 import numpy as np
 
 from streamvit.errors import InputError, require
@@ -18,6 +17,8 @@ from streamvit.io.fingerprints import combined
 from streamvit.io.source import ReadOptions, Source
 from streamvit.io.stores import Store, described
 from streamvit.io.tiles import SlicedSource, TileCache, TiledSource
+
+h5py = require("h5py", "hdf5", "Reading HDF5")
 
 _WORTH_LOCATING = 32 << 10  # HDF5's own loop is faster over smaller chunks, and needs no table of them
 

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
+from streamvit.errors import require
 from streamvit.io import durable, layout
 from streamvit.io.sinks.arrays import SITE_DTYPE, ArraySink
+
+h5py = require("h5py", "hdf5", "Writing HDF5")
 
 
 class Hdf5Sink(ArraySink):
@@ -80,7 +82,7 @@ class _Patient(io.FileIO):
             return 0
 
 
-def _reserve(root: h5py.File, key: str, shape: list[int], dtype: Any, attributes: dict[str, Any]) -> range:
+def _reserve(root: Any, key: str, shape: list[int], dtype: Any, attributes: dict[str, Any]) -> range:
     """Make a dataset without writing its values. Returns its bytes' place in the file."""
     creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
