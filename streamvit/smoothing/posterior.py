@@ -53,13 +53,13 @@ def posterior(
 def _begin(sums: Sums, state: State) -> None:
     if "column" not in state:
         state.update(phase="smoothing", position=0, reached=0, column=sums.problem.chain.start, offset=0.0)
+        state["guessing"] = {}
 
 
 def _advance(state: State, block: Carried, phase: str) -> Carried:
     state.update(phase=phase, position=block.stop, reached=block.stop, column=block.column)
-    state.update(
-        offset=state["offset"] + block.offset, needed=block.start
-    )  # the next guess runs up from there
+    state["offset"] += block.offset
+    state["needed"] = block.start  # the next guess runs up from there
     return block
 
 
@@ -72,9 +72,8 @@ def _finish(sums: Sums, state: State) -> None:
 def _filter(sums: Sums, state: State, method: str, *more: None) -> Iterator[Carried]:
     """One pass forward."""
     _begin(sums, state)
-    for block in sums.chain(
-        method, ((*job, *more) for job in sums.ranges(state["reached"])), state["column"]
-    ):
+    jobs = ((*job, *more) for job in sums.ranges(state["reached"]))
+    for block in sums.chain(method, jobs, state["column"], state["guessing"]):
         yield _advance(state, block, "filtering")
     _finish(sums, state)
 
@@ -90,7 +89,9 @@ def smooth(sums: Sums, state: State, store: ColumnStore, method: str) -> Iterato
         if n := sums.problem.measure():
             yield from smoother.divide(state, Record(0, n, sums.problem.chain.end, np.zeros(sums.k)), 0)
     except PositionError:
-        for _ in _filter(sums, dict(state), "forward"):  # only a forward pass finds the first fault
+        for _ in _filter(
+            sums, state | {"guessing": {}}, "forward"
+        ):  # only a forward pass finds the first fault
             pass
         raise
     _finish(sums, state)
@@ -121,7 +122,7 @@ class _Smoother:
         for short, group in groupby(records, lambda r: r.stop - r.start <= self.longest and r.start > begun):
             if short:
                 jobs = ((record.start, record.stop, record.column) for record in group)
-                for block in sums.chain("smooth", jobs, self.state["column"]):
+                for block in sums.chain("smooth", jobs, self.state["column"], self.state["guessing"]):
                     frame["left"] -= 1
                     yield _advance(self.state, block, "smoothing")
             else:
@@ -135,7 +136,7 @@ class _Smoother:
         sums, part, swept = self.sums, frame["part"], frame["swept"]
         firsts = range(whole.start + part, swept, part)[::-1]
         jobs = (job for first in firsts for job in list(sums.ranges(first, min(first + part, swept)))[::-1])
-        for block in sums.chain("backward", jobs, frame["column"]):
+        for block in sums.chain("backward", jobs, frame["column"], self.state["guessing"]):
             frame.update(swept=block.start, column=block.column)
             if (block.start - whole.start) % part == 0:
                 self._save(frame, whole, level)

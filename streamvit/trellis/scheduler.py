@@ -17,6 +17,7 @@ from streamvit.kernels.vector import LANES
 from streamvit.model import HMM
 from streamvit.resources import Resources
 from streamvit.trellis.evidence import derived
+from streamvit.trellis.guessing import Guessing
 from streamvit.trellis.problem import Problem, bind
 
 GRANULE = 8 * LANES  # lanes take a multiple of this many positions
@@ -114,36 +115,40 @@ class Scheduled(ABC):
                 return
             yield pending.popleft().result()
 
-    def chain(self, method: str, jobs: Iterable[Job], column: np.ndarray) -> Iterator[Any]:
+    def chain(
+        self, method: str, jobs: Iterable[Job], column: np.ndarray, notes: dict[str, Any] | None = None
+    ) -> Iterator[Any]:
         """The results of jobs that each begin from the `column` of the result before, in order.
 
-        A wrong guess lengthens the run-up. If that does not help, guessing rests for ever longer, so a
-        model that never forgets runs about as fast as on one thread.
+        With saved `notes`, threads make the guesses that they would have made without the interruption.
         """
-        jobs, waiting, pending = iter(jobs), list[Job](), deque[Any]()
-        longest = max(1, self.block // 2)
-        run_up, rest, misses, covered = min(max(1, self.block // 64), 4096), 0, 0, 0
+        jobs, waiting, pending, before = iter(jobs), list[Job](), deque[Any](), 0
+        notes = {} if notes is None or self.resources.client is not None else notes
+        guessing = Guessing(notes, self.block, self.capacity, self.resources.threads)
+
+        def begin(batch: list[Job], run_up: int, alone: bool = False) -> int:
+            start, stop = _span(batch)
+            if run_up:
+                future = self._submit("_from_guess", start, stop, method, batch, run_up, margin=run_up)
+            else:
+                future = self._submit("_in_turn", start, stop, method, batch, column, here=alone)
+            pending.append((run_up, future, batch))
+            return stop - start
+
+        for run_up, job in zip(guessing.ahead, jobs, strict=False):
+            before = begin([job], run_up)
         while True:
-            fresh = self._batches(jobs, waiting, (1 if rest else self._width()) - len(pending))
+            fresh = self._batches(jobs, waiting, (1 if guessing.resting else self._width()) - len(pending))
             for batch in fresh:
-                if pending:
-                    margin = min(run_up, covered)  # what came before the first job may have been released
-                    future = self._submit("_from_guess", *_span(batch), method, batch, margin, margin=margin)
-                else:
-                    future = self._submit(
-                        "_in_turn", *_span(batch), method, batch, column, here=len(fresh) == 1
-                    )
-                pending.append((run_up if pending else 0, future, batch))
-                covered += sum(stop - start for start, stop, *_ in batch)
+                before = begin(batch, guessing.run_up(before) if pending else 0, len(fresh) == 1)
             if not pending:
                 return
-            tried, future, batch = pending.popleft()  # with its run-up, if it began from a guess
-            results, rest = future.result(), max(rest - 1, 0)
-            if tried and results and self.agree(results[0], column):
-                results, misses = results[1:], 0
-            elif tried:
-                misses, run_up = misses + (tried == longest), max(run_up, min(4 * tried, longest))
-                results, rest = [], (1 << min(misses, 10)) - 1
+            run_up, future, batch = pending.popleft()
+            results = future.result()
+            kept = bool(run_up and results and self.agree(results[0], column))
+            guessing.verdict(run_up, kept, [later for later, *_ in pending])
+            if run_up:
+                results = results[1:] if kept else []
             while batch:
                 if not results:
                     results = self._submit(

@@ -67,7 +67,7 @@ class Sums(Scheduled):
         k, m, (input_bytes, tiled) = self.k, len(problem.chain.edges.scores), problem.footprint()
         room = resources.work_memory // (resources.threads + (resources.threads > 1))
         fixed = 32 * (k * PITCH + TILE_CELLS)  # a slab's tables, and a piece with what is made of it
-        self._lanes, self._hasty = not problem.chain.varies and 2 * fixed < room, True
+        self._lanes = not problem.chain.varies and 2 * fixed < room
         passes, returned = 1 if output is None else 4, output == "probabilities" and self._into is None
         if self._lanes:
             room, cycles = room - fixed, (2 + 10 * tiled) * k + min(m, k * k // 4) // 4
@@ -133,13 +133,13 @@ class Sums(Scheduled):
         first = max(start, 1)
         first += -first % 8  # so that rows of results start on cache lines
         end = first + (stop - (stop == problem.length) - first) // GRANULE * GRANULE
-        for hasty in (self._hasty, False) if self._lanes and end - first >= SHORTEST else ():
+        for hasty in (True, False) if self._lanes and end - first >= SHORTEST else ():
             self.arena.clear()
             lanes = LaneStretch(problem, first, evidence.part(first - start, end - start), self.arena, hasty)
             try:
                 return work([*logs(start, first, True), lanes, *logs(end, stop, True)])
             except Misguessed:
-                self._hasty = False
+                continue
             except NeedsLogs:
                 break
         return work(logs(start, stop, not self._lanes or (stop - start) * self.k <= TILE_CELLS))
