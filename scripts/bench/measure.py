@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from streamvit.kernels.vector import LANES, larger, load, store
+from streamvit.kernels.max_lanes import LIFT, better
+from streamvit.kernels.vector import LANES, load, store
 
 STREAMVIT = [sys.executable, "-m", "streamvit"]
 
@@ -72,17 +73,17 @@ def run(*arguments, **options):
 
 @numba.njit
 def _add_and_max(cells, rounds):
-    a, b, x = load(cells, 0, LANES), load(cells, LANES, LANES), load(cells, 2 * LANES, LANES)
+    a, b, x = load(cells, 0, LANES), load(cells, LANES, LANES), load(cells, 2 * LANES, LANES) - LIFT
     for _ in range(rounds):
         for i in range(64):
-            a, b = larger(a, x + cells[i]), larger(b, x + cells[64 + i])
-        x = x + a
+            a, b = better(a, x + cells[i]), better(b, x + cells[64 + i])
+        x = x + (a & 1)
     store(cells, 3 * LANES, a + b)
 
 
 def cells_per_second():
     """The core's limit for an int64 add and max, from registers."""
-    cells = np.random.default_rng(0).integers(1000, size=4 * LANES)
+    cells = np.random.default_rng(0).integers(1000, size=4 * LANES) + LIFT
     return 128 * LANES * 50_000 / fastest(lambda: _add_and_max(cells, 50_000))
 
 

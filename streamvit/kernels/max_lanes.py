@@ -26,21 +26,22 @@ from streamvit.kernels.vector import (
     at,
     counting,
     larger,
+    larger_as_floats,
     largest,
     load,
     multiply_add,
-    nearest,
     push_bits,
     recast,
     smaller,
     splat,
     store,
-    to_integers,
     where,
 )
 
 MARK = 64  # steps between recorded columns
 DEAD = -(1 << 61)  # three of these add up without wrapping
+# Only AVX-512 has a maximum of int64. Elsewhere moves are lifted, so that sums can be compared as floats.
+LIFT, better = (0, larger) if AVX512 else (-3 * DEAD + (1 << 56), larger_as_floats)
 PACKED = 16  # up to this many states, a position's pointers share one integer; beyond, each has a byte
 TILE = 0  # as a table's size: there is no table, and likelihoods come per position
 ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest whole number in a float's low bits
@@ -55,7 +56,7 @@ def tag_bits(k: int) -> int:
 def _best_of_all(space: np.ndarray, old: int, moves: np.ndarray, k: int, j: int) -> Vector:
     best = load(space, old, LANES) + at(moves, j * k)
     for i in range(1, k):
-        best = larger(best, load(space, old + i * LANES, LANES) + at(moves, j * k + i))
+        best = better(best, load(space, old + i * LANES, LANES) + at(moves, j * k + i))
     return best
 
 
@@ -68,8 +69,8 @@ def _best_of_all_twice(
     first, second = score + at(moves, j * k), score + at(moves, j * k + k)
     for i in range(1, k):
         score = load(space, old + i * LANES, LANES)
-        first = larger(first, score + at(moves, j * k + i))
-        second = larger(second, score + at(moves, j * k + k + i))
+        first = better(first, score + at(moves, j * k + i))
+        second = better(second, score + at(moves, j * k + k + i))
     return first, second
 
 
@@ -85,11 +86,17 @@ def _best_of_list(
     best, until = splat(floor, LANES), min(stop, edge + depth)
     while True:
         while edge < until:
-            best = larger(best, load(space, old + at(sources, edge) * LANES, LANES) + at(moves, edge))
+            best = better(best, load(space, old + at(sources, edge) * LANES, LANES) + at(moves, edge))
             edge += 1
         if edge == stop or not any_of(top + at(moves, edge) > best):
             return best, edge
         until = min(stop, edge + 4)
+
+
+@inlined
+def _on_grid(nats: Vector) -> Vector:
+    """Whole grid units, for up to 2**19 nats."""
+    return recast(multiply_add(splat(ROUNDER, LANES), nats, GRID)) - ROUNDER_BITS
 
 
 @inlined
@@ -152,6 +159,7 @@ def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
     ) -> tuple[int, int, int]:
         """Run every lane over the steps from `first` to `stop`, from its column in `space`, and back into it.
 
+        moves     tagged and lifted
         codes     (LANES, steps) uint8 with `emits` (k, size)
         emits     for a TILE, (k, (stop - first) * LANES or more) nats, levelled if `relative`
         first     a multiple of MARK; `stop` is one too, or else `steps`, which is a multiple of 8
@@ -164,7 +172,7 @@ def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
         the marks, -1 if the guard failed or a lane died, and else 0.
         """
         k, cells = states or count, emits.shape[1]
-        old, new, floor = 0, k * LANES, DEAD + low
+        old, new, floor = 0, k * LANES, DEAD + LIFT + low
         depth, deeper, visited = 8, 0, 0
         symbols, top, taken, widest = splat(0, LANES), splat(0, LANES), splat(0, LANES), splat(0, LANES)
         for word in range(first, stop, 8):
@@ -177,8 +185,8 @@ def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
                     likeliest = load(emits, cell, LANES)
                     for j in range(1, k):
                         likeliest = larger(likeliest, load(emits, j * cells + cell, LANES))
-                    taken = taken + to_integers(nearest(likeliest * GRID))
-                    widest = larger(widest, _size(likeliest * 2.0**-9))  # so that `taken` cannot wrap
+                    taken = taken + _on_grid(likeliest)
+                    widest = larger(widest, _size(likeliest * 2.0**-3))  # keeps it in `_on_grid`'s range
                 for j in range(k):
                     if listed:
                         edge = at(offsets, j)
@@ -191,7 +199,7 @@ def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
                         best = splat(floor, LANES)
                         for i in range(k):
                             move = pick(moves, (j * k + i) * size, symbols, size)
-                            best = larger(best, load(space, old + i * LANES, LANES) + move)
+                            best = better(best, load(space, old + i * LANES, LANES) + move)
                     elif paired and j & 1:
                         best = spare
                     elif paired and j + 1 < k:
@@ -199,17 +207,17 @@ def sweeper(states: int, tag: int, size: int, form: str) -> Kernel:
                     else:
                         best = _best_of_all(space, old, moves, k, j)
                     if floored:
-                        best = larger(best, floor)
+                        best = better(best, splat(floor, LANES))
                     if tag < 8:
                         tags = push_bits(tags, best, tag)
                     else:
                         store(pointers, (t * k + j) * LANES, best)
-                    best = best & ~low
+                    best = (best & ~low) - LIFT
                     if size == TILE:
                         nats = load(emits, j * cells + cell, LANES) - likeliest
-                        dead, rounded = nats == -np.inf, multiply_add(splat(ROUNDER, LANES), nats, GRID)
+                        dead = nats == -np.inf
                         widest = where(dead, widest, larger(widest, _size(nats)))
-                        best = best + where(dead, DEAD, (recast(rounded) - ROUNDER_BITS) << tag)
+                        best = best + where(dead, DEAD, _on_grid(nats) << tag)
                     elif not switched:
                         best = best + pick(emits, j * size, symbols, size)
                     highest = larger(highest, best)

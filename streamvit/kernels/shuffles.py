@@ -127,15 +127,16 @@ def _permute_avx512(builder: Any, rows: list[Any], which: Any) -> Any:
 
 
 def _permute_avx2(builder: Any, rows: list[Any], which: Any) -> Any:
-    """AVX2 permutes eight 32-bit values, so the low and the high halves are looked up apart."""
-    eight = ir.VectorType(I32, 8)
-    halves, which = builder.bitcast(rows[0], ir.VectorType(I32, 16)), builder.bitcast(which, eight)
-    which = shuffle(builder, which, which, [0, 0, 2, 2, 4, 4, 6, 6])
-    low, high = (
-        call(builder, "llvm.x86.avx2.permd", eight, shuffle(builder, halves, halves, range(h, 16, 2)), which)
-        for h in (0, 1)
-    )
-    return builder.bitcast(shuffle(builder, low, high, [0, 9, 2, 11, 4, 13, 6, 15]), ir.VectorType(I64, 4))
+    """AVX2 permutes eight 32-bit values, so the low and the high halves are looked up apart.
+
+    They are looked up in the order in which one instruction can pair them again.
+    """
+    eight, sixteen, order = ir.VectorType(I32, 8), ir.VectorType(I32, 16), [0, 1, 4, 5, 2, 3, 6, 7]
+    halves, indexes = builder.bitcast(rows[0], sixteen), builder.bitcast(which, sixteen)
+    indexes = shuffle(builder, indexes, indexes, [2 * lane for lane in order])
+    tables = [shuffle(builder, halves, halves, range(h, 16, 2)) for h in (0, 1)]
+    low, high = (call(builder, "llvm.x86.avx2.permd", eight, table, indexes) for table in tables)
+    return builder.bitcast(shuffle(builder, low, high, [i + h for i in order for h in (0, 8)]), which.type)
 
 
 @instruction
@@ -145,7 +146,7 @@ def pick(table: Any, index: Any, which: Any, size: Any) -> Any:
     A row that fits in registers is permuted there, which is several times faster than a gather.
     """
     vector, count = Vector(table.dtype, which.width), size.literal_value // 8
-    width, permute = (8, _permute_avx512) if AVX512 else (4, _permute_avx2)
+    permute = _permute_avx512 if AVX512 else _permute_avx2
 
     def emit(context: Any, builder: Any, data: Any, i: Any, x: Any, _: Any) -> Any:
         if not 0 < 8 * count <= PERMUTED:
@@ -154,8 +155,8 @@ def pick(table: Any, index: Any, which: Any, size: Any) -> Any:
         first = address(context, builder, table, data, i, ir.VectorType(I64, 8))
         rows = [builder.load(builder.gep(first, [I64(row)]), align=8) for row in range(count)]
         parts = [
-            permute(builder, rows, shuffle(builder, x, x, range(lane, lane + width)))
-            for lane in range(0, vector.width, width)
+            permute(builder, rows, shuffle(builder, x, x, range(lane, lane + 8)))
+            for lane in range(0, vector.width, 8)
         ]
         while len(parts) > 1:
             order = range(2 * parts[0].type.count)

@@ -47,7 +47,6 @@ WIDTH = 16  # fewer lanes than Viterbi has, since sums take longer to forget a g
 SLAB = 32
 PITCH = (SLAB + 1) * WIDTH  # between the states of a slab's table
 LISTED = 0
-TOP = (1 << 63) - 1
 
 expanded = functools.partial(inlined, inline="always")  # so that a kernel's constants stay literal
 
@@ -85,13 +84,13 @@ def _rescale(total: Vector) -> tuple[Vector, Vector]:
 
 @inlined
 def _least_positive(least: Vector, p: Vector) -> Vector:
-    """As bits plus TOP, which wrap round in their order unless they are 0."""
-    return smaller(least, recast(p) + TOP)
+    """Each is taken down to the float before, which turns 0 into a NaN that is passed over."""
+    return smaller(least, recast(recast(p) - 1))
 
 
 @inlined
 def _unsafe(least: Any, total: Any) -> bool:
-    return any_of((least < recast(splat(SAFE, WIDTH)) + TOP) | (total < SAFE))
+    return any_of((least < SAFE) | (total < SAFE))
 
 
 @inlined
@@ -133,7 +132,7 @@ def sweeper(states: int, group: int, size: int) -> Kernel:
         -1 if the block needs logs, and else 0.
         """
         k, slabs = states or count, (steps + SLAB - 1) // SLAB
-        symbols, least = splat(0, WIDTH), splat(TOP, WIDTH)
+        symbols, least = splat(0, WIDTH), splat(1.0, WIDTH)
         for done in range(skipped, slabs):
             slab = slabs - 1 - done if backward else done
             first, stop = slab * SLAB, min(slab * SLAB + SLAB, steps)
@@ -221,7 +220,7 @@ def smoother(states: int, group: int, size: int, counting: bool) -> Kernel:
         out         (WIDTH, some steps, k); if `streaming`, it starts on a cache line and bypasses the cache
         """
         k, smoothed = states or count, len(back_marks) > 0
-        symbols, least = splat(0, WIDTH), splat(TOP, WIDTH)
+        symbols, least = splat(0, WIDTH), splat(1.0, WIDTH)
         for first in range(begun, begun + out.shape[1], SLAB):
             slab, stop, total = first // SLAB, min(first + SLAB, steps), splat(1.0, WIDTH)
             for j in range(k if smoothed else 0):

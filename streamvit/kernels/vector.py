@@ -194,6 +194,23 @@ larger, smaller = _extreme(">"), _extreme("<")  # a NaN in the second argument i
 
 
 @instruction
+def larger_as_floats(vector: Any, other: Any) -> Any:
+    """`larger` for integers that have the bits of positive floats, which sort the same way.
+
+    It is one instruction even on a CPU that has no maximum of int64.
+    """
+    floats = Vector(types.float64, vector.width).llvm
+
+    def emit(_: Any, builder: Any, *values: Any) -> Any:
+        name = f"llvm.maxnum.v{vector.width}f64"
+        result = call(builder, name, floats, *(builder.bitcast(x, floats) for x in values))
+        result.fastmath.add("nnan")
+        return builder.bitcast(result, vector.llvm)
+
+    return vector, emit
+
+
+@instruction
 def where(mask: Any, chosen: Any, other: Any) -> Any:
     """Per element, `chosen` if the mask is set, else `other`. One of the two may be a scalar."""
     vector = chosen if isinstance(chosen, Vector) else other
@@ -264,13 +281,6 @@ def multiply_add(total: Any, vector: Any, factor: Any) -> Any:
 def nearest(vector: Any) -> Any:
     """Round to whole numbers, halves to even."""
     return vector, lambda _, builder, x: call(builder, f"llvm.rint.v{vector.width}f64", x.type, x)
-
-
-@instruction
-def to_integers(vector: Any) -> Any:
-    """Whole floats within range, as int64."""
-    result = Vector(types.int64, vector.width)
-    return result, lambda _, builder, x: builder.fptosi(x, result.llvm)
 
 
 @instruction

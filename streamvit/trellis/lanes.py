@@ -9,7 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvit.kernels.alignment import aligned
-from streamvit.kernels.max_lanes import DEAD, MARK, PACKED, TILE, halves_added, sweeper, tag_bits, tracer
+from streamvit.kernels.max_lanes import (
+    DEAD,
+    LIFT,
+    MARK,
+    PACKED,
+    TILE,
+    halves_added,
+    sweeper,
+    tag_bits,
+    tracer,
+)
 from streamvit.kernels.tiles import EXACT, GRID, count_codes, grid_sum
 from streamvit.kernels.vector import LANES
 from streamvit.trellis.columns import grid_units
@@ -145,7 +155,7 @@ class Lanes(Tagged):
         self._widest, self._complete = float(np.abs(scores).max(initial=0)), m == k * k
         self._listed = k > ALL_PAIRS or (k > 4 and 3 * m + 4 * k < 2 * k * k)
         self.likely_cycles = self._cycles(min(m, 24 * k) if self._listed else 0)
-        tagged = self._integers(scores) + (self._low - edges.sources)
+        tagged = self._integers(scores) + (LIFT + self._low) - edges.sources
         if self._listed:
             order = np.lexsort((-tagged, edges.targets))
             self._offsets, self._sources = (
@@ -154,7 +164,7 @@ class Lanes(Tagged):
             )
             self._moves = tagged[order]
         else:
-            self._moves = np.full(k * k, DEAD + self._low)
+            self._moves = np.full(k * k, DEAD + LIFT + self._low)
             self._moves[edges.targets * k + edges.sources] = tagged
 
     def advance(

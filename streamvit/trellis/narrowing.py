@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamvit.kernels.alignment import aligned
-from streamvit.kernels.max_lanes import PACKED, widener
+from streamvit.kernels.max_lanes import LIFT, PACKED, widener
 from streamvit.kernels.shuffles import PERMUTED
 from streamvit.kernels.symbols import largest
 from streamvit.trellis.evidence import Evidence, derived, on_grid, table_size
@@ -40,7 +40,7 @@ class Narrowed(Tagged):
         scores = moves[self.states[:, :, None, None], self.states] + emits
         scores[emits == -np.inf] = -np.inf
         self._widest = float(np.abs(scores[scores > -np.inf]).max(initial=0))
-        tagged = self._integers(scores) + self._low - np.arange(slots)[:, None, None]
+        tagged = self._integers(scores) + (LIFT + self._low) - np.arange(slots)[:, None, None]
         self._switched = aligned((slots, slots, table_size(codes**2)), 0, np.int64)
         self._switched[:, :, : codes**2] = tagged.transpose(3, 1, 0, 2).reshape(slots, slots, -1)
         self._moves = self._switched.ravel()
