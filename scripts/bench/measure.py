@@ -10,9 +10,10 @@ import numba
 import numpy as np
 
 from streamvit.kernels.max_lanes import LIFT, better
-from streamvit.kernels.vector import LANES, load, store
+from streamvit.kernels.vector import AVX512, load, store
 
 STREAMVIT = [sys.executable, "-m", "streamvit"]
+WIDTH = 32 if AVX512 else 16  # four registers
 
 
 @dataclass
@@ -73,18 +74,18 @@ def run(*arguments, **options):
 
 @numba.njit
 def _add_and_max(cells, rounds):
-    a, b, x = load(cells, 0, LANES), load(cells, LANES, LANES), load(cells, 2 * LANES, LANES) - LIFT
+    a, b, x = load(cells, 0, WIDTH), load(cells, WIDTH, WIDTH), load(cells, 2 * WIDTH, WIDTH) - LIFT
     for _ in range(rounds):
         for i in range(64):
             a, b = better(a, x + cells[i]), better(b, x + cells[64 + i])
         x = x + (a & 1)
-    store(cells, 3 * LANES, a + b)
+    store(cells, 3 * WIDTH, a + b)
 
 
 def cells_per_second():
     """The core's limit for an int64 add and max, from registers."""
-    cells = np.random.default_rng(0).integers(1000, size=4 * LANES) + LIFT
-    return 128 * LANES * 50_000 / fastest(lambda: _add_and_max(cells, 50_000))
+    cells = np.random.default_rng(0).integers(1000, size=4 * WIDTH) + LIFT
+    return 128 * WIDTH * 50_000 / fastest(lambda: _add_and_max(cells, 50_000))
 
 
 def copy_rate():

@@ -107,7 +107,7 @@ def narrowed(chain: Chain, evidence: Evidence, column: np.ndarray) -> Narrowed |
     key = Narrowed, codes, evidence.relative
     if key not in (cache := cache.setdefault(chain, {})):
         slots = int((rows[:codes] > -np.inf).sum(axis=1).max())
-        cost = slots**2 * (1 if codes**2 <= PERMUTED else 8)
+        cost = slots**2 * (1 if codes**2 <= PERMUTED else 4)
         cheaper = 1 <= slots <= min(PACKED, chain.k // 2) and cost < len(chain.edges.scores) + chain.k
         cache[key] = Narrowed(chain, rows[:codes]) if cheaper and codes <= MOST_CODES else None
     result: Narrowed | None = cache[key]
